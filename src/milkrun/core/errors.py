@@ -30,6 +30,10 @@ class Stopped(MilkrunError):
     """Work was ended from outside, by a timeout or a person."""
 
 
+class Suspended(Stopped):
+    """A suspension has taken effect in the middle of a task."""
+
+
 class Problem(NamedTuple):
     file: str
     line: int

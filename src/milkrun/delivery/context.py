@@ -18,6 +18,8 @@ class SendContext(NamedTuple):
     progress: Callable[[str], None]
     # Gives an empty folder that is removed afterwards.
     scratch: Callable[[], AbstractContextManager[Path]]
+    # Raises Stopped if the run has been cancelled, or the task suspended.
+    check_controls: Callable[[], None]
 
     def stage(self, name: str) -> Stage:
         return self.resources.stage(name).stopped_by(self.stop)

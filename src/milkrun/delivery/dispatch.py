@@ -73,6 +73,7 @@ class Dispatch:
         down: dict[str, Outcome] = {}
         for number, letter in enumerate(letters, 1):
             self._context.stop.check()
+            self._context.check_controls()
             self._context.progress(f"message {number:,} of {len(letters):,}")
             if letter.channel in down:
                 self._settle(dict.fromkeys(letter.recipients.values(), down[letter.channel]))
@@ -86,6 +87,8 @@ class Dispatch:
         handed_over: list[str] = []
 
         def hand_over(addresses: Sequence[str]) -> None:
+            if not handed_over:  # A rate limit, or packing, may have taken long since the last look.
+                self._context.check_controls()
             self._record.claim(self._report, [letter.recipients[address] for address in addresses])
             handed_over.extend(addresses)
 

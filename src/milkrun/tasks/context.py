@@ -23,6 +23,7 @@ from milkrun.core.redaction import redact
 from milkrun.core.run import Run
 from milkrun.core.sqltext import DialectName, as_query, single_query, split_statements
 from milkrun.core.stop import Stop
+from milkrun.core.waiting import Waiting
 from milkrun.resources import Resources
 from milkrun.stages.base import Stage
 from milkrun.state.writes import TableWrite
@@ -67,6 +68,11 @@ class TaskContext(Struct, kw_only=True):
     footprint: Footprint = field(default_factory=Footprint)
     # Call it when the task goes on for a while without its tables, so that other runs may have them.
     release_tables: Callable[[], None] = lambda: None
+    # Call it when the task starts to wait, or waits for something else, and with None before it works again.
+    # Meanwhile its run leaves its place to others, so that last call may take a while.
+    waiting: Callable[[Waiting | None], None] = lambda _: None
+    # Raises Stopped if the run has been cancelled, or the task suspended. Call it before each message.
+    check_controls: Callable[[], None] = lambda: None
     # The dialect that the pipeline's SQL is written in, if it names one.
     dialect: DialectName | None = None
     options: RunOptions = field(default_factory=RunOptions)

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from milkrun.core.errors import MilkrunError, UsageError
-from milkrun.web import downloads, metrics
+from milkrun.web import deliveries, downloads, metrics
 from milkrun.web.buttons import Buttons
 from milkrun.web.guard import Guard
 from milkrun.web.home import home_page
@@ -29,11 +29,12 @@ def application(site: Site, host: str, token: str | None) -> ASGIApp:
             Route("/pipelines/{pipeline}", Buttons().press, methods=["POST"]),
             Route("/pipelines/{pipeline}/runs/{run_id}", run_page),
             Route("/pipelines/{pipeline}/runs/{run_id}/file", downloads.report_file),
+            *deliveries.ROUTES,
             Route("/files/{signed}/{name}", downloads.linked_file),
             Route("/healthz", metrics.health),
             Route("/metrics", metrics.metrics),
             _asset("base.css", "text/css", "web/pages/templates/style.css"),
-            _asset("web.css", "text/css", "web/static/web.css"),
+            _asset("web.css", "text/css", *(f"web/static/{part}.css" for part in ("web", "task", "deliveries"))),
             _asset("live.js", "text/javascript", "web/static/live.js"),
         ],
         exception_handlers={HTTPException: _problem, MilkrunError: _problem},
@@ -42,8 +43,8 @@ def application(site: Site, host: str, token: str | None) -> ASGIApp:
     return Guard(app, site, host, token)
 
 
-def _asset(name: str, media_type: str, source: str) -> Route:
-    content = files("milkrun").joinpath(source).read_bytes()
+def _asset(name: str, media_type: str, *sources: str) -> Route:
+    content = b"".join(files("milkrun").joinpath(source).read_bytes() for source in sources)
     return Route(f"/static/{name}", lambda _: Response(content, media_type=media_type))
 
 

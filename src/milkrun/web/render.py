@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import datetime, tzinfo
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -12,7 +13,7 @@ from starlette.responses import HTMLResponse
 from milkrun.core import clock
 from milkrun.core.units import ByteSize, Duration
 from milkrun.web.pages.render import PAGES
-from milkrun.web.site import site_of
+from milkrun.web.site import here, person_of, site_of
 
 # Colour never carries a status alone.
 SIGNS = {
@@ -72,6 +73,8 @@ def page(request: Request, template: str, *, busy: bool, **values: Any) -> HTMLR
         settings_problem=site.scheduler.catalog.settings_problem,
         refresh_seconds=1 if busy or asked else 10,
         asked=asked,
+        here=partial(here, request),
+        person=person_of(request),
         mark=secrets.token_hex(8),
         **values,
     )

@@ -10,6 +10,7 @@ from milkrun.state.reports import Build, ReportKey, UpstreamTask
 from milkrun.state.runs import TaskRecord
 from milkrun.state.store import State
 from milkrun.state.views import BuiltFile
+from milkrun.web.deliveries import deliveries_card
 from milkrun.web.graph import lay_out
 from milkrun.web.render import page
 from milkrun.web.site import page_of, site_of
@@ -23,7 +24,6 @@ def run_page(request: Request) -> Response:
     parents = pipeline.graph.parents if pipeline else {}
     chosen = _chosen(tasks, request.query_params.get("task"))
     items = state.runs.items(run.run_key, chosen.task) if chosen else []
-    deliveries = sorted(state.deliveries.of_run(run.run_key), key=lambda each: each.status not in ("failed", "unknown"))
     all_files = state.views.files(run.run_key)
     files = page_of(request, "files", all_files)
     waiting = site.queued(run.pipeline)
@@ -45,7 +45,7 @@ def run_page(request: Request) -> Response:
         files=files,
         has_several_versions=any(each.version > 1 for each in all_files),
         builds=_builds(state, run.run_key, files.rows),
-        deliveries=page_of(request, "deliveries", deliveries),
+        **deliveries_card(request, run),
     )
 
 

@@ -52,6 +52,19 @@ def site_of(request: Request) -> Site:
     return site
 
 
+class Person(NamedTuple):
+    """Who has signed in."""
+
+    name: str
+    # A viewer may not.
+    may_operate: bool
+
+
+def person_of(request: Request) -> Person:
+    person: Person = request.scope.get("milkrun.person", Person("owner", may_operate=True))
+    return person
+
+
 PAGE_SIZE = 50
 
 
@@ -62,6 +75,11 @@ class Page(NamedTuple):
     total: int | None
     earlier: str | None
     later: str | None
+
+
+def here(request: Request, **changes: object) -> str:
+    """A link to this page that keeps the reader's place. A value of None takes its parameter out."""
+    return "?" + urlencode({key: value for key, value in {**request.query_params, **changes}.items() if value})
 
 
 def rows_to_skip(request: Request, name: str) -> int:

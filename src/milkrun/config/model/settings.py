@@ -62,6 +62,8 @@ class ServeSettings(Model, kw_only=True):
     """How many runs work at once. One that is only waiting takes no place."""
     keep_history: Duration = default(Duration(90 * 86400))
     """After this, logs and the task records of runs that succeeded are dropped."""
+    blocked_alert: Duration = default(Duration(60))
+    """The owner is told when another program has kept a run from its DuckDB file for this long."""
     base_url: str | None = None
     """The address at which recipients reach the web page, for links to large reports."""
 

@@ -18,7 +18,9 @@ from milkrun.tasks.context import TaskContext, TaskResult
 
 
 def send_context(context: TaskContext) -> SendContext:
-    return SendContext(context.resources, context.run, context.stop, context.progress, context.scratch)
+    return SendContext(
+        context.resources, context.run, context.stop, context.progress, context.scratch, context.check_controls
+    )
 
 
 def selection_of(context: TaskContext) -> Selection | None:

@@ -1,0 +1,13 @@
+"""What keeps a running task from getting on."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+
+class Waiting(NamedTuple):
+    # "waiting" is for a file or a condition, "blocked" by another run or task, and "locked out" by another program.
+    kind: Literal["waiting", "blocked", "locked out"]
+    # It follows the words "waiting for".
+    what: str
+    # When the task gives up, if it ever does.
+    until: datetime | None = None
