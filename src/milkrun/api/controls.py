@@ -1,65 +1,146 @@
-"""Steering: what the buttons of the web page and the commands cancel, suspend and resume do."""
+"""Steering: what the buttons of the web page, and the commands cancel, suspend, resume and dismiss, do."""
 
-from collections.abc import Sequence
+from datetime import date, datetime
+
+import msgspec
 
 from milkrun.api.arguments import Day, Moment, as_date, as_time
-from milkrun.config.pipelines import find_pipeline
-from milkrun.core.errors import UsageError
-from milkrun.core.schedule import midnight
+from milkrun.config.pipelines import Pipeline, find_pipeline
+from milkrun.core import clock
+from milkrun.core.errors import UsageError, suggest
+from milkrun.core.observer import Observer
+from milkrun.core.run import Run
+from milkrun.core.stop import Stop
 from milkrun.resources import Resources
-from milkrun.runner import controls, identity
+from milkrun.runner import identity
+from milkrun.runner.audience import Audience, audience_of_run
+from milkrun.runner.backfill import add_backfill, count_runs
+from milkrun.runner.controls import Steering
+from milkrun.runner.requests import RequestArguments
+from milkrun.state.reports import ReportKey
 from milkrun.state.requests import RequestKind
+from milkrun.state.runs import RunRecord
 
 
-class Controls:
-    def __init__(self, resources: Resources) -> None:
-        self._environment = resources.environment
-        self._state = resources.state
+class NeedsConfirmation(UsageError):
+    """The request would mail more than one person. Ask again, with `audience.deliveries` as `confirmed`."""
 
-    def ask(
-        self,
-        pipeline: str,
-        kind: RequestKind,
-        *,
-        date: Day | None = None,
-        at: Moment | None = None,
-        run_id: str = "",
-        resend: Sequence[str] = (),
-        first: Day | None = None,
-        last: Day | None = None,
-        everything: bool = False,
-        send: bool = False,
+    def __init__(self, audience: Audience, runs: int = 1) -> None:
+        super().__init__(f"this would make {audience.deliveries:,} deliveries; confirm that number")
+        self.audience = audience
+        self.runs = runs
+
+
+class Controls(Steering):
+    """The `ask_` methods queue work for `milkrun serve`. Asking again for what is still queued adds nothing."""
+
+    def __init__(self, resources: Resources, person: str) -> None:
+        super().__init__(resources.state, resources.environment, person)
+        self._resources = resources
+
+    def ask_to_run(
+        self, name: str, *, date: Day | None = None, at: Moment | None = None, send: bool, confirmed: int | None
     ) -> None:
-        """Queues it for `milkrun serve`. Asking again for what is still waiting adds nothing."""
-        found = find_pipeline(self._environment, pipeline)
-        arguments: dict[str, object] = {}
-        if kind == "run":
-            when = identity.scheduled_time(found, as_date(date), as_time(at))
-            identity.refuse_early_sending(found, identity.run_at(found, self._environment.name, when))
-        elif kind == "backfill":
-            start, end = as_date(first), as_date(last)
-            if start is None or end is None or end < start:
-                raise UsageError("a backfill needs a first day, and a last that is not before it")
-            when = midnight(start, found.zone)
-            arguments = {"first": str(start), "last": str(end), "everything": everything, "send": send}
-        elif record := self._state.runs.get(f"{self._environment.name}/{pipeline}/{run_id}"):
-            when, arguments = record.scheduled_at, {"run_key": record.run_key, "resend": list(resend)}
+        pipeline = find_pipeline(self._environment, name)
+        when = identity.scheduled_time(pipeline, as_date(date), as_time(at))
+        run = identity.known_run_at(self._resources, pipeline, when, {})
+        if send:
+            self._check_sending(pipeline, run, (), confirmed)
+        self._queue(run, when, "run", RequestArguments(send=send), "run" if send else "build")
+
+    def ask_to_run_again(
+        self, name: str, run_id: str, *, send: bool, reload: bool, task: str = "", confirmed: int | None
+    ) -> None:
+        pipeline, record, run = self._recorded(name, run_id)
+        if task and task not in pipeline.tasks:
+            raise UsageError(f'{name} has no task "{task}"; {suggest(task, pipeline.tasks)}')
+        asked = RequestArguments(record.run_key, send, reload, (task,) if task else ())
+        if send:
+            self._check_sending(pipeline, run, asked.tasks, confirmed)
+        self._queue(run, run.at, "run", asked, "reload" if reload else "run" if send else "build", task)
+
+    def ask_to_retry(self, name: str, run_id: str, *, send: bool, confirmed: int | None) -> None:
+        pipeline, record, run = self._recorded(name, run_id)
+        if record.status in ("succeeded", "running"):
+            raise UsageError(f"the run {run_id} {'is running' if record.status == 'running' else 'has succeeded'}")
+        if send:
+            self._check_sending(pipeline, run, (), confirmed)
+        self._queue(run, run.at, "retry", RequestArguments(record.run_key, send), "retry")
+
+    def ask_to_resend(
+        self, name: str, run_id: str, who: str | tuple[str, str, str, str, str], *, confirmed: int | None
+    ) -> None:
+        """`who` is "unsent", what --resend takes, or one delivery as in RequestArguments."""
+        from milkrun.runner.send import Sender
+
+        pipeline, record, run = self._recorded(name, run_id)
+        identity.refuse_early_sending(pipeline, run, "wait until it is")
+        asked = RequestArguments(record.run_key)
+        if isinstance(who, str):
+            asked.resend, target = (who,), who
         else:
-            raise UsageError(f'{pipeline} has no run "{run_id}"')
+            asked.delivery, target = who, self._address_of(asked, who)
+        audience = Audience.of(Sender(self._resources, pipeline, Observer(), Stop()).recipients(run, asked.selection()))
+        _require_confirmation(audience, confirmed)
+        asked.at_most = audience.deliveries
+        self._queue(run, run.at, "resend", asked, "resend", target)
+
+    def ask_to_backfill(
+        self, name: str, first: Day, last: Day, *, everything: bool, send: bool, confirmed: int | None
+    ) -> None:
+        pipeline, days = find_pipeline(self._environment, name), _range(as_date(first), as_date(last))
+        if not (runs := count_runs(pipeline, *days, clock.now())):
+            raise UsageError(f"{name} has no past run from {days[0]} to {days[1]}")
+        if send:
+            each = audience_of_run(self._state, pipeline, None)
+            _require_confirmation(each._replace(deliveries=each.deliveries * runs), confirmed, runs)
         with self._state.transaction():
-            waiting = (
-                (each.kind, each.scheduled_at, each.arguments) for each in self._state.requests.waiting(pipeline)
+            for job in self._state.backfills.running(name):
+                if (job.first, job.last, job.everything, job.sends) == (*days, everything, send):
+                    self.last_action = job.number
+                    return
+            job = add_backfill(self._state, pipeline, days, self._person, everything=everything, send=send, ticket="")
+            self.last_action = job.number
+
+    def _recorded(self, name: str, run_id: str) -> tuple[Pipeline, RunRecord, Run]:
+        pipeline = find_pipeline(self._environment, name)
+        if not (record := self._state.runs.get(f"{self._environment.name}/{name}/{run_id}")):
+            raise UsageError(f'{name} has no run "{run_id}"')
+        return pipeline, record, identity.recorded_run(pipeline, self._environment.name, record)
+
+    def _address_of(self, asked: RequestArguments, delivery: tuple[str, str, str, str, str]) -> str:
+        report = ReportKey(asked.run_key, *delivery[:2])
+        for each in self._state.deliveries.of_report(report):
+            if each.recipient == delivery[2:]:
+                return each.address
+        raise UsageError("this run no longer has that delivery")
+
+    def _check_sending(self, pipeline: Pipeline, run: Run, tasks: tuple[str, ...], confirmed: int | None) -> None:
+        identity.refuse_early_sending(pipeline, run)
+        _require_confirmation(audience_of_run(self._state, pipeline, run.key, tasks), confirmed)
+
+    def _queue(
+        self, run: Run, when: datetime, kind: RequestKind, asked: RequestArguments, action: str, target: str = ""
+    ) -> None:
+        state = self._state
+        with state.transaction():
+            for each in state.requests.waiting(run.pipeline):
+                if (each.kind, each.scheduled_at, RequestArguments.of(each)) == (kind, when, asked):
+                    self.last_action = each.action
+                    return
+            self.last_action = state.actions.add(
+                run.pipeline, action, self._person, "queued", run_id=run.id, target=target
             )
-            if (kind, when, arguments) not in waiting:
-                self._state.requests.add(pipeline, kind, when, **arguments)
+            state.requests.add(run.pipeline, kind, when, self.last_action, **msgspec.to_builtins(asked))
 
-    def cancel(self, pipeline: str) -> tuple[list[str], int]:
-        """Returns the ids of the runs that were told to stop, and how many queued ones were dropped."""
-        return controls.cancel(self._state, self._environment, pipeline)
 
-    def suspend(self, target: str) -> bool:
-        """`PIPELINE` or `PIPELINE.TASK`. Returns whether anything changed."""
-        return controls.suspend(self._state, self._environment, target)
+def _range(first: date | None, last: date | None) -> tuple[date, date]:
+    if first is None or last is None or last < first:
+        raise UsageError("a backfill needs a first day, and a last that is not before it")
+    return first, last
 
-    def resume(self, target: str) -> bool:
-        return controls.resume(self._state, self._environment, target)
+
+def _require_confirmation(audience: Audience, confirmed: int | None, runs: int = 1) -> None:
+    """A number that has changed since the person saw it is asked again."""
+    if audience.may_be_several and confirmed != audience.deliveries:
+        raise NeedsConfirmation(audience, runs)

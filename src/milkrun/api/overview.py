@@ -1,6 +1,7 @@
 """What is in a project, and what has happened in it."""
 
 from collections import defaultdict
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -8,13 +9,15 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from milkrun.api.arguments import Day, as_date
-from milkrun.config.pipelines import all_pipelines, pipeline_files
+from milkrun.config.pipelines import Pipeline, all_pipelines, find_pipeline, pipeline_files
 from milkrun.core import clock
 from milkrun.core.errors import ProjectError, UsageError, suggest
 from milkrun.core.text import plain
 from milkrun.core.variables import as_written
 from milkrun.resources import Resources
 from milkrun.runner.recovery import close_all_dead_runs
+from milkrun.runner.status import PipelineStatus, StatusNote, StatusReader, statuses_of
+from milkrun.state.actions import ActionRecord
 from milkrun.state.deliveries import Delivery
 from milkrun.state.logs import LogLine
 from milkrun.state.reports import Build, ReportKey, StoredMessage, UpstreamTask, Version
@@ -30,6 +33,11 @@ class PipelineSummary(Struct):
     problems: tuple[str, ...] = ()
     # Its suspended tasks; the empty name stands for the pipeline.
     suspended: tuple[str, ...] = ()
+    # All that apply, the most urgent first.
+    statuses: tuple[str, ...] = ()
+    needs_attention: bool = False
+    # Why it has them.
+    notes: tuple[StatusNote, ...] = ()
 
 
 class StoredVersion(Struct):
@@ -73,18 +81,44 @@ class Overview:
         close_all_dead_runs(self._state)
 
     def pipelines(self) -> list[PipelineSummary]:
-        summaries = []
-        for name, found in all_pipelines(self._environment).items():
-            summary = PipelineSummary(name, last_run=next(iter(self._state.runs.history(name, limit=1)), None))
-            summary.suspended = tuple(sorted(self._state.suspensions.of(name)))
-            if isinstance(found, ProjectError):
-                summary.problems = tuple(map(str, found.problems))
-            else:
-                summary.schedule, summary.tasks = found.spec.schedule, len(found.tasks)
-                if found.schedule and "" not in summary.suspended:
-                    summary.next_run = found.schedule.next_after(clock.now()).astimezone(found.zone)
-            summaries.append(summary)
-        return summaries
+        statuses = statuses_of(self._state, self._environment, all_pipelines(self._environment), clock.now())
+        return list(map(self._summary, statuses.values()))
+
+    def _summary(self, status: PipelineStatus) -> PipelineSummary:
+        summary = PipelineSummary(
+            status.name,
+            next_run=status.next_run,
+            last_run=self.current_run(status.name),
+            suspended=tuple(sorted(self._state.suspensions.of(status.name))),
+            statuses=tuple(status.statuses),
+            needs_attention=status.needs_attention,
+            notes=tuple(status.notes),
+        )
+        if isinstance(status.found, Pipeline):
+            summary.schedule, summary.tasks = status.found.spec.schedule, len(status.found.tasks)
+        elif status.found:
+            summary.problems = tuple(map(str, status.found.problems))
+        return summary
+
+    def notes(self, pipeline: str) -> list[StatusNote]:
+        """How one pipeline stands."""
+        found: Pipeline | ProjectError | None = None
+        with suppress(UsageError):
+            try:
+                found = find_pipeline(self._environment, pipeline)
+            except ProjectError as error:
+                found = error
+        return StatusReader(self._state, self._environment, clock.now()).of(pipeline, found).notes
+
+    def current_run(self, pipeline: str) -> RunRecord | None:
+        """The one that is running, or else the latest. One ahead of its time counts only if there is no other."""
+        runs = self._state.runs
+        running = (run for run in runs.running() if run.pipeline == pipeline)
+        return next(running, None) or runs.latest(pipeline) or next(iter(runs.history(pipeline, limit=1)), None)
+
+    def actions(self, pipeline: str | None = None, *, limit: int = 20) -> list[ActionRecord]:
+        """Who pressed what, the latest first."""
+        return self._state.actions.latest(pipeline, limit=limit)
 
     def history(self, pipeline: str | None = None, *, date: Day | None = None, limit: int = 20) -> list[RunRecord]:
         """The latest first."""
@@ -104,6 +138,8 @@ class Overview:
                 lines.append(LogLine(record.task, record.started_at, "running"))
                 if record.ended_at and not record.error:
                     lines.append(LogLine(record.task, record.ended_at, f"{record.status}: {record.headline}"))
+        if not (task or lines) and run.error:  # A missed run has no tasks.
+            lines.append(LogLine("", run.ended_at or run.started_at, f"{run.status}: {run.error}"))
         return sorted(lines, key=lambda line: line.at)
 
     def deliveries(self, run: RunRecord) -> list[Delivery]:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from milkrun.api.arguments import Day, Moment, as_date, as_time
 from milkrun.api.standalone import Workspace
+from milkrun.config.environment import Environment, environment_from, read_environment
+from milkrun.config.model.settings import Settings
 from milkrun.config.pipelines import Findings, Pipeline, all_findings, find_pipeline
 from milkrun.core.errors import Problem, UsageError
 from milkrun.resources import Resources
 from milkrun.runner import identity
+from milkrun.runner.controls import local_person
 from milkrun.runner.entrances import Entrances
 from milkrun.runner.identity import overrides_of
 from milkrun.runner.result import DryRun, RunResult
+from milkrun.state.store import last_used_state
 from milkrun.tasks.context import RunOptions
 
 if TYPE_CHECKING:
@@ -181,11 +185,25 @@ class Project(Workspace):
 
     @contextmanager
     def controls(self) -> Iterator[Controls]:
-        """Cancels, suspends and resumes, and queues runs for `milkrun serve`."""
+        """Cancels, suspends, resumes and dismisses. These work also while the project's files are broken."""
         from milkrun.api.controls import Controls
 
-        with Resources(self.environment()) as resources:
-            yield Controls(resources)
+        with Resources(self._environment_to_steer()) as resources:
+            yield Controls(resources, local_person())
+
+    def _environment_to_steer(self) -> Environment:
+        """With a broken milkrun.yml, one that has only the state which this folder used last."""
+        try:
+            return self.environment()
+        except UsageError:
+            readable = None
+            with suppress(UsageError):
+                readable = read_environment(self.root, self.env)[0]
+            bare = readable or environment_from(Settings(), self.root, self.env)
+            # A URL with a password in it is noted nowhere.
+            if (state := last_used_state(bare.work_folder)) is None and not (state := bare.state):
+                raise
+            return bare._replace(state=state)
 
     @contextmanager
     def _requests(self, name: str, options: RunOptions) -> Iterator[Entrances]:

@@ -29,7 +29,7 @@ def validate(call: Call) -> int:
 
 @command("list")
 def list_pipelines(call: Call) -> None:
-    """List the pipelines, with their next and last runs."""
+    """List the pipelines, with their next and last runs, and what needs attention."""
     with call.project.overview() as overview:
         pipelines = overview.pipelines()
     if call.as_json:
@@ -41,15 +41,14 @@ def list_pipelines(call: Call) -> None:
             "" if each.problems else each.schedule or "on demand",
             each.next_run,
             each.last_run and each.last_run.run_id,
-            "broken"
-            if each.problems
-            else "suspended"
-            if "" in each.suspended
-            else each.last_run and each.last_run.status,
+            ", ".join(each.statuses) if each.statuses != ("new",) else "",
         )
         for each in pipelines
     ]
     print_table(["pipeline", "schedule", "next run", "last run", "status"], rows)
+    notes = [f"{each.name}: {note.text}" for each in pipelines for note in each.notes if note.status != "broken"]
+    if notes:
+        click.echo(harmless("\n".join(["", *notes])))
     for each in pipelines:
         for problem in each.problems:
             click.echo(harmless(problem), err=True)

@@ -131,9 +131,11 @@ def versions(call: Call, pipeline: str, date: str | None, limit: int) -> None:
 @_date
 @click.option("--task", metavar="NAME", help="Only this task's lines.")
 def logs(call: Call, pipeline: str, date: str | None, task: str | None) -> None:
-    """Print what the tasks of PIPELINE's latest run said, and how each ended."""
+    """Print what the tasks of PIPELINE's latest run said and how each ended, and then what needs attention."""
     with call.project.overview() as overview:
         runs = overview.history(pipeline, date=date, limit=1)
+        runs = runs if date or not runs else list(filter(None, [overview.current_run(pipeline)]))
+        notes = overview.notes(pipeline)
         if runs and task and task not in (known := [record.task for record in overview.tasks(runs[0])]):
             raise UsageError(f'the run {runs[0].run_id} has no task "{task}"; {suggest(task, known)}')
         lines = overview.logs(runs[0], task) if runs else []
@@ -141,6 +143,7 @@ def logs(call: Call, pipeline: str, date: str | None, task: str | None) -> None:
         click.echo(f"{pipeline} has not run" + (f" for {date}" if date else " yet"), err=True)
     if call.as_json:
         call.print_json(lines)
-        return
-    for line in lines:
-        click.echo(harmless(f"{_shown_time(line.at, overview.zone)} {line.task}: {line.text}"))
+    for line in () if call.as_json else lines:
+        click.echo(harmless(f"{_shown_time(line.at, overview.zone)} {line.task or pipeline}: {line.text}"))
+    for note in notes:
+        click.echo(harmless(f"{note.status}: {note.text}"), err=True)

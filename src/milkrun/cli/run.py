@@ -149,7 +149,12 @@ def backfill(call: Call, pipeline: str, first: str, last: str, everything: bool,
         withheld = sum(each.status == "withheld" for result in results for each in result.deliveries)
         click.echo(
             f"\n{count(len(results), 'run')} from {first} to {last}, {len(failed):,} failed"
-            + ("" if results else "; none was due that has not succeeded (--all repeats those that have)")
+            + (f"; stopped early: {call.stop.reason}" if call.stop.reason else "")
+            + (
+                ""
+                if results or call.stop.reason
+                else "; none was due that has not succeeded (--all repeats those that have)"
+            )
             + (f"; {count(withheld, 'delivery', 'deliveries')} withheld, which --send sends" if withheld else "")
         )
     return FAILED if failed or call.stop.reason else 0

@@ -13,7 +13,8 @@ from milkrun.core.text import text_of
 
 STATUS_COLOURS = {
     **dict.fromkeys(["succeeded", "ok", "sent", "written"], "green"),
-    **dict.fromkeys(["failed", "unknown", "broken"], "red"),
+    **dict.fromkeys(["failed", "unknown", "broken", "late", "blocked"], "red"),
+    **dict.fromkeys(["waiting", "unsent"], "yellow"),
     **dict.fromkeys(["held", "cancelled", "partial", "withheld", "missed", "suspended", "redirected"], "yellow"),
     **dict.fromkeys(["running", "sending"], "cyan"),
 }
@@ -44,7 +45,7 @@ def _column(cells: Sequence[object], *, is_right: bool) -> list[str]:
         texts = [harmless(text).replace("\n", "\\n").replace("\t", "\\t") for text in texts]
     widths = list(map(len if whole.isascii() else _width, texts))
     if texts[0] == "status":
-        texts[1:] = map(coloured, texts[1:])
+        texts[1:] = (coloured(text.partition(",")[0], text) for text in texts[1:])
     widest = max(widths)
     paddings = (" " * (widest - width) for width in widths)
     return list(map(add, paddings, texts) if is_right else map(add, texts, paddings))

@@ -27,6 +27,15 @@ class Selection(NamedTuple):
     again: tuple[str, ...] = ()
     # If there are any, no other address gets a message.
     only: tuple[str, ...] = ()
+    # One delivery alone, whether or not it has gone. Its address need not be known.
+    one: tuple[ReportKey, Recipient] | None = None
+
+    @property
+    def is_narrow(self) -> bool:
+        return bool(self.only or self.one)
+
+    def admits(self, who: Recipient, shown: str) -> bool:
+        return who == self.one[1] if self.one else not self.only or is_among(who, shown, self.only)
 
     @classmethod
     def of_resend(cls, resend: Collection[str]) -> "Selection":
@@ -160,7 +169,7 @@ class RecipientList:
         self._read_record()
         parcels = {}
         for who, address in self._shown.items():
-            if selection.only and not is_among(who, address, selection.only):
+            if not selection.admits(who, address):
                 continue
             if version := self._selected(who, address, selection):
                 had = (self.report.versions[who.burst_key, number] for number in self._received.get(who, ()))
@@ -172,7 +181,7 @@ class RecipientList:
         again, earlier = selection.again, self.deliveries.get(who)
         if who in self.named and ("all" in again or ("changed" in again and self._is_outdated(who))):
             return self._current[who.burst_key]
-        is_asked_for = is_among(who, address, set(again) - set(GROUPS))
+        is_asked_for = bool(selection.one) or is_among(who, address, set(again) - set(GROUPS))
         if not earlier:
             return self._current[who.burst_key] if is_asked_for else None
         is_waiting = earlier.status not in HANDED_OVER and not earlier.is_held

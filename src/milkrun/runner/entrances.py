@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from milkrun.config.pipelines import Pipeline
-from milkrun.core import clock
-from milkrun.core.errors import MilkrunError, UsageError
+from milkrun.core.errors import UsageError
 from milkrun.core.observer import Observer
 from milkrun.core.run import Run
 from milkrun.core.stop import Stop
@@ -16,17 +15,22 @@ from milkrun.core.variables import SENDING_FORBIDDEN, sending_allowed
 from milkrun.resources import Resources
 from milkrun.runner import identity
 from milkrun.runner.alerts import Alerts
+from milkrun.runner.backfill import Backfiller, add_backfill, own_ticket
+from milkrun.runner.controls import local_person
 from milkrun.runner.identity import period_in
 from milkrun.runner.plan import Extent, Request, extent_on_schedule
 from milkrun.runner.recovery import close_all_dead_runs
 from milkrun.runner.result import DryRun, RunResult
 from milkrun.runner.run import Runner
 from milkrun.runner.slots import Slot
+from milkrun.runner.watch import ControlWatch
+from milkrun.state.backfills import Backfill
 from milkrun.state.runs import RunRecord
 from milkrun.tasks.context import RunOptions
 
 if TYPE_CHECKING:
-    from milkrun.runner.send import Sender
+    from milkrun.delivery.recipients import Selection
+    from milkrun.runner.send import Sender, SendResult
 
 
 class Entrances:
@@ -38,7 +42,9 @@ class Entrances:
         observer: Observer,
         stop: Stop,
         slot: Slot | None = None,
+        since: int | None = None,
     ) -> None:
+        """`since` is the number of the latest action when this was asked for, if that was not just now."""
         self.pipeline = pipeline
         self._resources = resources
         self._state = resources.state
@@ -46,7 +52,9 @@ class Entrances:
         self._options = options
         self._observer = observer
         self._stop = stop
-        self._runner = Runner(resources, pipeline, observer, stop, slot)
+        self._slot = slot
+        watch = ControlWatch(self._state, pipeline.name, stop, since)
+        self._runner = Runner(resources, pipeline, observer, stop, slot, watch)
         identity.follow_rename(resources, pipeline)
 
     def run(
@@ -60,6 +68,13 @@ class Entrances:
             while is_new and self._state.runs.get(run.key):
                 self._stop.sleep(0.05)
                 run = self._run_at(identity.scheduled_time(self.pipeline, None, None), overrides)
+            return self._execute(run, request)
+
+    def run_again(self, record: RunRecord, tasks: tuple[str, ...]) -> RunResult:
+        """A run that is on record, with the params and period that it had."""
+        run = identity.recorded_run(self.pipeline, self._environment, record)
+        request = self._request_to_run(run, tasks)
+        with self._runner.turn(run.at):
             return self._execute(run, request)
 
     def plan_run(
@@ -81,11 +96,14 @@ class Entrances:
                 f"{pipeline.name} has no schedule, so this would be a new run that sends to everybody; "
                 f"name the earlier one with --at (see `milkrun history {pipeline.name}`)"
             )
+        return run, is_new, self._request_to_run(run, tasks)
+
+    def _request_to_run(self, run: Run, tasks: tuple[str, ...]) -> Request:
         self._refuse_strangers(run, tasks)
         request = self._request("named" if tasks else "all", "task" if tasks else "run", self._options.send)
         if request.options.send:
-            identity.refuse_early_sending(pipeline, run)
-        return run, is_new, request._replace(tasks=tasks, counts_towards_suspension=not tasks)
+            identity.refuse_early_sending(self.pipeline, run)
+        return request._replace(tasks=tasks, counts_towards_suspension=not tasks)
 
     def _named_run(self, day: date | None, at: datetime | None, overrides: dict[str, str]) -> Run:
         try:
@@ -158,15 +176,9 @@ class Entrances:
             identity.refuse_early_sending(self.pipeline, run)
         return request
 
-    def resend(self, record: RunRecord) -> None:
-        """The page's button. A delivery that fails shows as such; whatever else goes wrong is raised."""
-        from milkrun.delivery.recipients import Selection
-
+    def resend(self, record: RunRecord, selection: "Selection", at_most: int | None) -> "SendResult":
         run = identity.recorded_run(self.pipeline, self._environment, record)
-        who = self._options.resend
-        result = self._sender().send(run, Selection(unsent=True) if who == ("unsent",) else Selection.of_resend(who))
-        if result.refusals:
-            raise MilkrunError("\n".join(result.refusals))
+        return self._sender().send(run, selection, at_most=at_most)
 
     def on_schedule(self, at: datetime) -> None:
         run = self._run_at(at, {})
@@ -181,20 +193,18 @@ class Entrances:
     def backfill(self, first: date | None, last: date | None, everything: bool) -> list[RunResult]:
         if first is None or last is None or last < first:
             raise UsageError(f"--to {last} is before --from {first}")
-        request, results = self._request("all", "backfill", self._options.send), []
-        for at in identity.times_between(self.pipeline, first, last):
-            if at > clock.now() or self._stop.reason:
-                break
-            run = self._run_at(at, {})
-            with self._runner.turn(at):
-                if everything or not self._is_finished(run, request):
-                    results.append(self._runner.execute(run, request))
-        return results
+        request = self._request("all", "backfill", self._options.send)
+        with own_ticket(self._state) as ticket:
+            asked = {"everything": everything, "send": request.options.send}
+            job = add_backfill(self._state, self.pipeline, (first, last), local_person(), **asked, ticket=ticket)
+            return self._backfiller(job).run_all(request)
 
-    def _is_finished(self, run: Run, request: Request) -> bool:
-        record = self._state.runs.get(run.key)
-        deliveries = self._state.deliveries.of_run(run.key) if request.options.send else []
-        return bool(record and record.status == "succeeded") and all(each.status != "withheld" for each in deliveries)
+    def go_on_with(self, job: Backfill) -> None:
+        """One more of its runs."""
+        self._backfiller(job).run_next(self._request("all", "backfill", job.sends))
+
+    def _backfiller(self, job: Backfill) -> Backfiller:
+        return Backfiller(self._resources, self.pipeline, job, self._observer, self._stop, self._slot)
 
     def _request(self, extent: Extent, started_by: str, send: bool) -> Request:
         if send and not sending_allowed():

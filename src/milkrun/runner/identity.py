@@ -113,6 +113,11 @@ def scheduled_time(pipeline: Pipeline, day: date | None, at: datetime | None) ->
     return times[0]
 
 
+def schedule_signature(pipeline: Pipeline) -> str:
+    """It changes when the schedule is edited."""
+    return " ".join([*str(pipeline.spec.schedule).lower().split(), pipeline.zone.key])
+
+
 def in_utc(at: datetime, zone: ZoneInfo) -> datetime:
     """A time with no offset is taken to be in `zone`."""
     return (at if at.tzinfo else at.replace(tzinfo=zone)).astimezone(UTC).replace(microsecond=0)

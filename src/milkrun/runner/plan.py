@@ -24,6 +24,7 @@ from milkrun.tasks.footprint import Footprint
 
 SERVE_STOPPED = "the scheduler was stopped while it waited"
 _MOST_ATTEMPTS_AFTER_DEATHS = 5
+_CUT_SHORT = ("failed", "cancelled", "held")
 
 # "named" is --task. A "step" is one task of a run whose order an outside scheduler, such as Airflow, looks after.
 Extent = Literal["all", "unfinished", "named", "step"]
@@ -38,6 +39,10 @@ class Request(NamedTuple):
     started_by: str
     tasks: tuple[str, ...] = ()
     counts_towards_suspension: bool = False
+
+    @property
+    def sends_everything(self) -> bool:
+        return self.options.send and self.extent != "named" and not self.options.resend
 
 
 class Decision(Struct):
@@ -89,10 +94,15 @@ def extent_on_schedule(
         return None
     if record is None or not record.live:  # An attempt before its time, or without sending, does not stand in for it.
         return "all"
+    return "unfinished" if can_go_on(record, tasks, footprints) else None
+
+
+def can_go_on(record: RunRecord, tasks: Collection[TaskRecord], footprints: Mapping[str, Footprint]) -> bool:
+    """Whether a stop of the scheduler, or the death of its process, has cut the run off at a safe point."""
     failed = [task for task in tasks if task.status == "failed" and task.task in footprints]
     is_safe = all(str(task.error).startswith(DIED) and footprints[task.task].repeatable for task in failed)
     has_died = record.error == DIED and record.attempts < _MOST_ATTEMPTS_AFTER_DEATHS
-    return "unfinished" if record.error == SERVE_STOPPED or (has_died and is_safe) else None
+    return record.error == SERVE_STOPPED or (has_died and is_safe)
 
 
 def outdated_tasks(
@@ -209,7 +219,7 @@ class _Planner:
         ]
         if passed_over := held_or_skipped(records):
             return Decision("hold" if passed_over[0] == "held" else "skip", passed_over[1])
-        return Decision("run", "its step has come", resumes_rows=self._status[name] in ("failed", "cancelled"))
+        return Decision("run", "its step has come", resumes_rows=self._status[name] in _CUT_SHORT)
 
     def _add_checks(self, name: str) -> None:
         """Nothing on the way to a report runs before its checks have passed, or goes on later on an old verdict."""

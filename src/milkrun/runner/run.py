@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 
 from milkrun.config.pipelines import Pipeline
 from milkrun.core import clock
@@ -18,7 +19,9 @@ from milkrun.core.text import count, some
 from milkrun.resources import Resources
 from milkrun.runner.alerts import Alerts
 from milkrun.runner.conditions import advance_changes
+from milkrun.runner.digests import Digests
 from milkrun.runner.executor import Executor
+from milkrun.runner.fixes import fixes_for
 from milkrun.runner.footprints import footprints_of
 from milkrun.runner.history import history_of
 from milkrun.runner.overwrites import overwritten
@@ -27,6 +30,8 @@ from milkrun.runner.recovery import close_dead_runs
 from milkrun.runner.result import RunResult
 from milkrun.runner.slots import Slot
 from milkrun.runner.task_log import TaskLog
+from milkrun.runner.undelivered import track_delivery
+from milkrun.runner.watch import ControlWatch
 from milkrun.state.reports import ReportKey
 from milkrun.state.runs import TaskRecord
 from milkrun.tasks.context import TaskContext
@@ -38,15 +43,25 @@ _SECONDS_BETWEEN_LOOKS = 0.3
 
 class Runner:
     def __init__(
-        self, resources: Resources, pipeline: Pipeline, observer: Observer, stop: Stop, slot: Slot | None = None
+        self,
+        resources: Resources,
+        pipeline: Pipeline,
+        observer: Observer,
+        stop: Stop,
+        slot: Slot | None = None,
+        watch: ControlWatch | None = None,
     ) -> None:
+        """Only the scheduler gives a `slot`."""
         self._resources = resources
         self._state = resources.state
         self._pipeline = pipeline
         self._observer = observer
         self._stop = stop
         self._slot = slot or Slot()
-        self._looked_for_cancel = 0.0
+        # The scheduler writes one digest for all pipelines.
+        self._writes_digests = slot is None
+        self.watch = watch or ControlWatch(self._state, pipeline.name, stop)
+        self._last_look = 0.0
         self._scratch = resources.environment.work_folder / "scratch" / pipeline.name
 
     @contextmanager
@@ -60,7 +75,7 @@ class Runner:
             self._state.claim(name, _inherited_claims()).give_up_inherited()
             self._observer.note("", f"waiting for another run of {name} to end")
 
-        with self._state.queue.take(name, scheduled_at, self._stop, say_waiting):
+        with self._state.queue.take(name, scheduled_at, self._stop, say_waiting, self.watch.check_for_cancel):
             close_dead_runs(self._state, name)
             shutil.rmtree(self._scratch, ignore_errors=True)
             yield
@@ -84,12 +99,15 @@ class Runner:
         started, plan = clock.now(), self.plan(run, request)
         if refusal := self.refusal(run, plan):
             raise MilkrunError(refusal)
-        self.begin(run, request, plan)
+        with self._state.transaction():
+            self.begin(run, request, plan)
+            # From its start, so that it is on the list also if its process dies.
+            track_delivery(self._state, self._pipeline, run.key, is_due=request.sends_everything)
         chosen = [name for name in plan.decisions if name in plan.graph.parents]
         self._observer.run_started(run, chosen)
         ended = self.carry_out(run, request, plan)
         afterwards(ended)
-        result = self.conclude(run, request, plan, ended, started)
+        result = self.conclude(run, request, ended, started)
         if request.extent == "named":
             result.tasks = {name: result.tasks[name] for name in chosen}
             result.rows = {name: rows for name, rows in result.rows.items() if name in chosen}
@@ -138,6 +156,7 @@ class Runner:
                 stop=self._stop,
                 claims=" ".join([*inherited, claim.ticket]),
                 scratch_root=self._scratch,
+                check_controls=partial(self.watch.check, name, is_named=request.extent == "named"),
             )
 
         def overwritten_meanwhile(remaining: Collection[str]) -> dict[str, str]:
@@ -149,7 +168,7 @@ class Runner:
 
         executor = Executor(plan, context_of, self._slot, claim, overwritten_meanwhile)
         try:
-            executor.finish(self._resources.release_idle, lambda: self._look_for_cancel(run))
+            executor.finish(self._resources.release_idle, self._look_around)
         except BaseException:
             self._stop.request("interrupted")
             raise
@@ -159,28 +178,28 @@ class Runner:
         return executor.records
 
     def conclude(
-        self, run: Run, request: Request, plan: Plan, ended: dict[str, TaskRecord], started: datetime, way_on: str = ""
+        self, run: Run, request: Request, ended: dict[str, TaskRecord], started: datetime, way_on: str = ""
     ) -> RunResult:
         """Records the run's status, and tells its owner."""
         state = self._state
-        status, error, tasks = self.record_outcome(run, ended)
+        status, error, tasks = self.record_outcome(run, ended, is_due=request.sends_everything)
         deliveries = state.deliveries.of_run(run.key)
         result = RunResult.of(run, status, error=error, started_at=started, tasks=tasks, deliveries=deliveries)
         for name in tasks:
             if self._pipeline.tasks[name].for_each is not None:
                 result.rows[name] = state.runs.items(run.key, name)
         if status == "failed":
-            result.next_steps = [f"Once it is fixed: {way_on}"] if way_on else self._next_steps(run, plan, result)
+            result.next_steps = [f"Once it is fixed: {way_on}"] if way_on else self._next_steps(run)
         alerts = Alerts(self._resources, self._pipeline, self._stop)
         alerts.after(run, result)
         if request.counts_towards_suspension:
             alerts.count_towards_suspension(result)
-        result.alerts = alerts.outcomes
+        result.alerts = alerts.outcomes + self._write_digest()
         self._observer.run_recorded(status, "; ".join(filter(None, [error, *result.alerts])))
         return result
 
     def record_outcome(
-        self, run: Run, ended: dict[str, TaskRecord] | None = None
+        self, run: Run, ended: dict[str, TaskRecord] | None = None, *, is_due: bool = False
     ) -> tuple[RunStatus, str | None, dict[str, TaskRecord]]:
         """Works out the run's status from its tasks and deliveries. `ended` counts even if the state missed it."""
         state = self._state
@@ -197,42 +216,34 @@ class Runner:
                 ),
             )
         error = self._stop.reason if status == "cancelled" else error
-        state.runs.finish(run.key, status, error)
+        with state.transaction():
+            state.runs.finish(run.key, status, error)
+            track_delivery(state, self._pipeline, run.key, is_due=is_due)
         return status, error, tasks
 
     def _with_way_out(self, run: Run, refusal: str) -> str:
         whole = run.command_line("run")
         return redact(f"{refusal}. To run every task for that date, on the files and tables as they are now: {whole}")
 
-    def _next_steps(self, run: Run, plan: Plan, result: RunResult) -> list[str]:
-        """What makes a check fail often lies in a task that succeeded, which `retry` would not repeat."""
-        retry, again = (redact(run.command_line(command)) for command in ("retry", "run"))
-        records = [*result.tasks.values(), *(row for rows in result.rows.values() for row in rows)]
-        if any(record.details.get("needs_reload") for record in records):
-            return [
-                f"To load the files again, as they are now: {again} --reload",
-                f"If you fix it in another way: {retry}",
-            ]
-        if any(record.details.get("needs_review") for record in records):
-            return [f"To build it without sending: {again} --no-send", f"If you restore the state: {retry}"]
-        if any(each.status == "unknown" for each in result.deliveries):
-            return [f"If the unknown deliveries have not arrived: {retry} --resend unknown"]
-        failed = {name for name, record in result.tasks.items() if record.status == "failed"}
-        checks, graph = failed & self._pipeline.tasks_of_kind("check"), self._pipeline.graph
-        if any(plan.footprints[name].all_writes for name in graph.ancestors(*checks)):
-            return [
-                f"If you fix a file or SQL before the check: {again}",
-                f"If you fix the table or the rule: {retry}",
-            ]
-        if graph.ancestors(*failed) & self._pipeline.tasks_of_kind("load"):
-            return [f"Once it is fixed: {retry}", f"If you fix a file that was loaded: {again}"]
-        return [f"Once it is fixed: {retry}"]
+    def _next_steps(self, run: Run) -> list[str]:
+        record = self._state.runs.get(run.key)
+        assert record
+        return [
+            f"{fix.when}: {fix.command_line(run, record)}" for fix in fixes_for(self._state, self._pipeline, record)
+        ]
 
-    def _look_for_cancel(self, run: Run) -> None:
-        if time.monotonic() - self._looked_for_cancel > _SECONDS_BETWEEN_LOOKS:
-            self._looked_for_cancel = time.monotonic()
-            if self._state.runs.is_asked_to_cancel(run.key):
-                self._stop.request("cancelled")
+    def _look_around(self) -> None:
+        if time.monotonic() - self._last_look > _SECONDS_BETWEEN_LOOKS:
+            self._last_look = time.monotonic()
+            self.watch.look_for_cancel()
+            for outcome in self._write_digest(of_locks_only=True):
+                self._observer.note("", outcome)
+
+    def _write_digest(self, *, of_locks_only: bool = False) -> list[str]:
+        if not (self._writes_digests and self._pipeline.owner):
+            return []
+        digests = Digests(self._resources, [self._pipeline], self._stop)
+        return digests.of_locks(clock.now()) if of_locks_only else digests.of_undelivered(clock.now())
 
     def _unsent(self, run: Run) -> list[str]:
         """A task or a for_each row that has been removed has nothing to send any more."""

@@ -1,7 +1,9 @@
 """`milkrun send`: sends a run's stored reports. It runs no task, and opens no warehouse."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import date, datetime
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -10,7 +12,7 @@ from msgspec.structs import asdict, replace
 from milkrun.config.model.pipeline import Task
 from milkrun.config.pipelines import Pipeline
 from milkrun.core import clock
-from milkrun.core.errors import MilkrunError, Stopped, UsageError, suggest
+from milkrun.core.errors import MilkrunError, UsageError, suggest
 from milkrun.core.observer import Observer
 from milkrun.core.redaction import redact, redact_all
 from milkrun.core.run import ENDED_WELL, Run, RunStatus
@@ -26,6 +28,7 @@ from milkrun.runner.plan import Request
 from milkrun.runner.result import RunResult
 from milkrun.runner.run import Runner
 from milkrun.runner.task_log import TaskLog
+from milkrun.runner.undelivered import track_delivery
 from milkrun.state.deliveries import Delivery, Recipient
 from milkrun.state.reports import ReportKey, StoredReport
 from milkrun.state.runs import TaskRecord
@@ -35,6 +38,7 @@ from milkrun.tasks.report.legacy import REBUILD, with_messages
 from milkrun.tasks.report.messages import CurrentAddresses, send_digest
 
 _RUNS_OF_A_DAY = 100_000
+_UNFINISHED = ("failed", "cancelled", "partial", "held")
 
 
 class SendResult(Struct, kw_only=True):
@@ -105,8 +109,13 @@ class Sender:
         self._stop = stop
         self._runner = runner or Runner(resources, pipeline, observer, stop)
 
-    def send(self, run: Run, selection: Selection, tasks: Collection[str] = ()) -> SendResult:
-        """A report that is named in `tasks` is sent even if it is suspended, or a later attempt went wrong."""
+    def send(
+        self, run: Run, selection: Selection, tasks: Collection[str] = (), *, at_most: int | None = None
+    ) -> SendResult:
+        """A report that is named in `tasks` is sent even if it is suspended, or a later attempt went wrong.
+
+        `at_most` is the number of deliveries that somebody has agreed to.
+        """
         if not sending_allowed():
             raise UsageError(f"nothing is sent: {SENDING_FORBIDDEN}")
         identity.refuse_early_sending(self._pipeline, run, "wait until it is")
@@ -116,7 +125,21 @@ class Sender:
             for name in set(tasks) - built:
                 raise UsageError(f'the run {run.id} has stored no report "{name}"; {suggest(name, built)}')
             self.refuse_strangers(run, selection.only, tasks)
-            return self._send(run, self._reports(run, tasks), selection, tasks)
+            if at_most is not None and (found := len(self.recipients(run, selection))) > at_most:
+                raise UsageError(f"it would now make {found:,} deliveries instead of {at_most:,}, so nothing was sent")
+            reports = [selection.one[0]] if selection.one else self._reports(run, tasks)
+            return self._send(run, reports, selection, tasks)
+
+    def recipients(self, run: Run, selection: Selection) -> list[Recipient]:
+        """One for each delivery that `send` would make, at most."""
+        found: list[Recipient] = []
+        with Channels(self._resources) as channels:
+            for key in [selection.one[0]] if selection.one else self._reports(run):
+                context = self._context(run, key, is_named=False)
+                with suppress(MilkrunError):  # `send` will say so.
+                    stored = with_messages(context, channels, key)
+                    found += RecipientList(send_context(context), channels, stored).select(selection)
+        return found
 
     def run_and_resend(self, run: Run, request: Request) -> RunResult:
         """`--resend`, inside the pipeline's turn. Report tasks send for themselves, and this for all the others."""
@@ -193,7 +216,7 @@ class Sender:
                         undelivered.append(f"{key}: {problem}")
                 except MilkrunError as error:
                     result.refusals.append(f"{key}: {error}")
-                    if isinstance(error, Stopped):
+                    if self._stop.reason:
                         break
         sent_now = (
             each for each in result.deliveries if each.status == "sent" and each.updated_at >= result.started_at
@@ -208,16 +231,18 @@ class Sender:
         result.run_status = record.status
         # Only ever for the better: what this send failed to deliver shows on the delivery alone.
         after = self._task_statuses(run)
-        if result.sent and record.status in ("failed", "cancelled") and (after != before or set(after) <= ENDED_WELL):
+        if result.sent and record.status in _UNFINISHED and (after != before or set(after) <= ENDED_WELL):
             result.run_status = self._runner.record_outcome(run)[0]
             if result.run_status == "partial":
                 result.next_steps = [redact(f"For the tasks that were held: {run.command_line('retry')}")]
+        is_due = bool(undelivered) or (selection.unsent and not selection.is_narrow)
+        track_delivery(self._state, self._pipeline, run.key, is_due=is_due)
         return result
 
     def _task_statuses(self, run: Run) -> list[str]:
         return [each.status for each in self._state.runs.tasks(run.key)]
 
-    def _context(self, run: Run, key: ReportKey) -> TaskContext:
+    def _context(self, run: Run, key: ReportKey, *, is_named: bool) -> TaskContext:
         return TaskContext(
             resources=self._resources,
             run=run,
@@ -226,6 +251,7 @@ class Sender:
             task=self._pipeline.tasks.get(key.task) or Task(),
             observer=TaskLog(self._state.logs, run, self._observer),
             stop=self._stop,
+            check_controls=partial(self._runner.watch.check, key.task, is_named=is_named),
         )
 
     def _send_report(
@@ -234,36 +260,40 @@ class Sender:
         """Adds to `result`, and describes the deliveries that did not go through."""
 
         def concerned() -> list[Delivery]:
-            deliveries, only = self._state.deliveries.of_report(key), selection.only
-            return [each for each in deliveries if not only or is_among(each.recipient, each.address, only)]
+            deliveries = self._state.deliveries.of_report(key)
+            return [each for each in deliveries if selection.admits(each.recipient, each.address)]
 
         if not concerned():
             return None
-        context = self._context(run, key)
+        context = self._context(run, key, is_named=is_named)
         sending, stored = send_context(context), with_messages(context, channels, key)
         if selection.wants_newest and not all(map(stored.messages_of, stored.current.values())):
             raise MilkrunError(f"its newest version {REBUILD}")
         recipients = RecipientList(sending, channels, stored)
         # A variable or a channel may have changed since the build.
         recipients.update_record(Selection())
-        if selection.only and not concerned():
-            raise MilkrunError(f"its messages no longer go to {some(selection.only)}")
+        if selection.is_narrow and not concerned():
+            raise MilkrunError(f"its messages no longer go to {some(selection.only) or 'this address'}")
         parcels = recipients.select(selection)
         if refusal := self._keep_back(run, stored, recipients, parcels, is_named):
             result.refusals.append(f"{key}: {refusal}")
-        if not (is_named or selection.only) and (refusal := _keep_from_removed(context, channels, stored, parcels)):
+        is_asked_by_name = is_named or selection.is_narrow
+        if not is_asked_by_name and (refusal := _keep_from_removed(context, channels, stored, parcels)):
             result.refusals.append(f"{key}: {refusal}")
+        started = clock.now()
         try:
             outcomes = Dispatch(sending, channels, key, parcels).deliver()
-        finally:
-            result.deliveries += concerned()
-        sent = sum(outcome.status == "sent" for outcome in outcomes.values())
-        result.sent += sent
+        finally:  # What has left counts also if the rest is stopped.
+            deliveries = concerned()
+            tried = (each for each in deliveries if each.recipient in parcels and each.updated_at >= started)
+            sent = sum(each.status == "sent" for each in tried)
+            result.deliveries += deliveries
+            result.sent += sent
         if outcomes:
             context.note(f"made {sent:,} of {count(len(outcomes), 'delivery', 'deliveries')} from the stored files")
         if sent:
             self._clear_failure(stored)
-        if not selection.only:
+        if not selection.is_narrow:
             result.warnings += [f"{key}: {warning}" for warning in recipients.warnings()]
         # Whoever asks for all that is unsent must also hear of what is unknown.
         return describe_undelivered([each for each in concerned() if selection.unsent or each.recipient in outcomes])
@@ -312,7 +342,7 @@ class Sender:
         if any(each.status not in ("sent", "withheld") for each in self._state.deliveries.of_report(stored.key)):
             return
         record = self._state.runs.task(*stored.key)
-        if record and record.status in ("failed", "cancelled") and _had_built(record, stored):
+        if record and record.status in _UNFINISHED and _had_built(record, stored):
             self._state.runs.save_task(stored.key.run_key, _succeeded(record))
 
     def _clear_failure_of_rows(self, run: Run, task: str) -> None:

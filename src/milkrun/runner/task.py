@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from milkrun.core import clock
-from milkrun.core.errors import MilkrunError, Stopped, describe
+from milkrun.core.errors import MilkrunError, Stopped, Suspended, describe
 from milkrun.core.redaction import redact_all
 from milkrun.core.retry import with_retries
 from milkrun.core.run import ENDED_WELL
@@ -59,7 +59,9 @@ class TaskExecution:
             return send(context)
         items = [key.item for key in self._state.reports.of_run(context.run.key) if key.task == context.name]
         rows = (replace(context, item=item, all_items=items) for item in items)
-        return _summed_up([self._recorded(row, partial(send, row)) for row in rows], kept=0)
+        records = [self._recorded(row, partial(send, row)) for row in rows]
+        context.stop.check()
+        return _summed_up(records, kept=0)
 
     def _with_checks(self, attempt: TaskContext) -> TaskContext:
         passed = {record.task for record in self._runs.tasks(attempt.run.key) if record.status == "succeeded"}
@@ -102,6 +104,8 @@ class TaskExecution:
         self._runs.save_task(context.run.key, record)
         try:
             result = work()
+        except Suspended as error:
+            record.status, record.headline, details = "held", str(error), error.details
         except Exception as error:
             record.status = "cancelled" if isinstance(error, Stopped) and context.stop.reason else "failed"
             record.error = describe(error)
@@ -123,6 +127,8 @@ class TaskExecution:
         task = context.task
 
         def attempt() -> T:
+            if self._retries[context.item]:
+                context.check_controls()
             # A wait counts its timeout from the scheduled time, by itself.
             with context.stop.within(None if self._kind.sleeps else task.timeout) as stop:
                 stop.check()
@@ -158,6 +164,7 @@ class TaskExecution:
         changes_checked_rows = any(check.footprint.reads & context.footprint.writes.keys() for check in context.checks)
         for number, (item, row) in enumerate(rows.items(), 1):
             context.stop.check()
+            context.check_controls()
             context.progress(f"row {number:,} of {len(rows):,}: {item}")
             for_row = replace(context, row=row, item=item, all_items=rows.keys())
             if (records or done) and changes_checked_rows:
@@ -193,6 +200,8 @@ def _summed_up(records: list[TaskRecord], kept: int) -> TaskResult:
         lines = [f"{record.item}: {record.error}" for record in failed[:20]]
         names = some([record.item for record in failed], 20)
         raise MilkrunError("\n".join([f"{len(failed):,} of {count(len(records), 'row')} failed: {names}", *lines]))
+    if held := next((record for record in records if record.status == "held"), None):
+        raise Suspended(held.headline)
     skipped = sum(record.status == "skipped" for record in records)
     remarks = [f"{number:,} {what}" for number, what in ((skipped, "skipped"), (kept, "done earlier")) if number]
     return TaskResult(

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from milkrun.state.database import Database, stamp
 
-Topic = Literal["broken", "late", "refused"]
+Topic = Literal["broken", "late", "refused", "locked out", "undelivered"]
 
 
 class FailureAlert(Struct):

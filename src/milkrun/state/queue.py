@@ -21,7 +21,20 @@ class RunQueue:
         return self._locks.attempt(self._key(pipeline))
 
     @contextmanager
-    def take(self, pipeline: str, scheduled_at: datetime, stop: Stop, on_wait: Callable[[], None]) -> Iterator[None]:
+    def take(
+        self,
+        pipeline: str,
+        scheduled_at: datetime,
+        stop: Stop,
+        on_wait: Callable[[], None],
+        check: Callable[[], None] = lambda: None,
+    ) -> Iterator[None]:
+        """`check` is called before each try, and may raise."""
+
+        def attempt() -> Attempt:
+            check()
+            return self.if_free(pipeline) if self._first_in_line(pipeline, ticket) else nullcontext(False)
+
         # A waiter holds a lock named after its ticket, which shows the others that it is still alive.
         ticket = f"{time.time_ns():020}-{os.urandom(6).hex()}"
         try:
@@ -29,24 +42,32 @@ class RunQueue:
                 self._database.execute(
                     "INSERT INTO queue VALUES (?, ?, ?)", ticket, self._key(pipeline), stamp(scheduled_at)
                 )
-                with when_free(lambda: self._attempt(pipeline, ticket), stop, on_wait):
+                with when_free(attempt, stop, on_wait):
                     yield
         finally:
             self._discard(ticket)
 
-    def _attempt(self, pipeline: str, ticket: str) -> Attempt:
-        return self.if_free(pipeline) if self._first_in_line(pipeline, ticket) else nullcontext(False)
+    def pipelines(self) -> set[str]:
+        """Those for which a living process has the turn, or waits for it."""
+        rows, start = self._database.rows("SELECT * FROM queue"), self._key("")
+        own = (row for row in rows if row["pipeline_key"].startswith(start))
+        return {row["pipeline_key"].removeprefix(start) for row in own if self._is_alive(row["ticket"])}
 
     def _first_in_line(self, pipeline: str, ticket: str) -> bool:
         query = "SELECT ticket FROM queue WHERE pipeline_key = ? ORDER BY scheduled_at, ticket"
         for ahead in self._database.rows(query, self._key(pipeline)):
             if ahead["ticket"] == ticket:
                 break
-            with self._locks.attempt(ahead["ticket"]) as its_process_died:
-                if not its_process_died:
-                    return False
-            self._discard(ahead["ticket"])
+            if self._is_alive(ahead["ticket"]):
+                return False
         return True
+
+    def _is_alive(self, ticket: str) -> bool:
+        with self._locks.attempt(ticket) as its_process_died:
+            if not its_process_died:
+                return True
+        self._discard(ticket)
+        return False
 
     def _discard(self, ticket: str) -> None:
         self._database.execute("DELETE FROM queue WHERE ticket = ?", ticket)

@@ -3,20 +3,16 @@
 import json
 import os
 import time
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from milkrun.core import clock
-from milkrun.core.redaction import redact
 from milkrun.core.text import to_json
 from milkrun.state.database import Database, stamp
 
-RequestKind = Literal["scheduled", "run", "retry", "resend", "backfill"]
-
-_REFUSALS_SHOWN_FOR = timedelta(hours=1)
+RequestKind = Literal["scheduled", "run", "retry", "resend"]
 
 
 class QueuedRequest(Struct):
@@ -25,6 +21,8 @@ class QueuedRequest(Struct):
     kind: RequestKind
     scheduled_at: datetime
     arguments: dict[str, Any]
+    # The number of the action that asked for it. 0 for a scheduled time.
+    action: int
 
 
 class Requests:
@@ -32,11 +30,11 @@ class Requests:
         self._database = database
         self._environment = environment
 
-    def add(self, pipeline: str, kind: RequestKind, scheduled_at: datetime, **arguments: Any) -> None:
+    def add(self, pipeline: str, kind: RequestKind, scheduled_at: datetime, action: int = 0, **arguments: Any) -> None:
         self._database.execute(
-            "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)",
+            "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?)",
             *(f"{time.time_ns():020}-{os.urandom(4).hex()}", self._environment, pipeline, kind),
-            *(stamp(scheduled_at), to_json(arguments)),
+            *(stamp(scheduled_at), to_json(arguments), action),
         )
 
     def waiting(self, pipeline: str | None = None, *, limit: int = 100_000) -> list[QueuedRequest]:
@@ -55,21 +53,3 @@ class Requests:
 
     def remove(self, request: QueuedRequest) -> None:
         self._database.execute("DELETE FROM requests WHERE request_id = ?", request.request_id)
-
-    def refuse(self, request: QueuedRequest, why: str) -> None:
-        with self._database.transaction():
-            self.remove(request)
-            self._database.execute(
-                "DELETE FROM refusals WHERE refused_at < ?", stamp(clock.now() - _REFUSALS_SHOWN_FOR)
-            )
-            self._database.execute(
-                "INSERT INTO refusals VALUES (?, ?, ?, ?)", self._environment, request.pipeline, stamp(), redact(why)
-            )
-
-    def refusals(self, pipeline: str) -> list[str]:
-        rows = self._database.rows(
-            """SELECT reason FROM refusals WHERE environment = ? AND pipeline = ? AND refused_at > ?
-               ORDER BY refused_at DESC""",
-            *(self._environment, pipeline, stamp(clock.now() - _REFUSALS_SHOWN_FOR)),
-        )
-        return [row["reason"] for row in rows]

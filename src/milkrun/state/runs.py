@@ -37,6 +37,12 @@ class RunRecord(Struct):
     started_at: datetime
     ended_at: datetime | None
     error: str | None
+    # Its reports were due and have not all gone out: the owner is "untold" or "told", or it was "dismissed".
+    undelivered: str = ""
+
+    @property
+    def is_undelivered(self) -> bool:
+        return self.undelivered in ("untold", "told")
 
     def period(self, zone: ZoneInfo) -> Period:
         start, end = (
@@ -78,7 +84,7 @@ class Runs:
                     period_end = excluded.period_end, started_by = excluded.started_by,
                     started_at = excluded.started_at, sends = {"excluded" if is_whole else "runs"}.sends,
                     live = CASE runs.live WHEN 1 THEN 1 ELSE excluded.live END,
-                    definition = excluded.definition, ended_at = NULL, error = NULL, alert_due = 0, cancel_asked = 0""",
+                    definition = excluded.definition, ended_at = NULL, error = NULL, alert_due = 0""",
             *(run.key, run.environment, run.pipeline, run.id, stamp(run.at), text_of(run.date)),
             *(*map(text_of, run.period), _in_order(run.overrides), started_by, int(sends), stamp()),
             int(sends and is_whole and run.at <= clock.now()),
@@ -103,10 +109,8 @@ class Runs:
 
     def reopen(self, run_key: str) -> None:
         """Marks the run as running again, within the same attempt."""
-        self._database.execute(
-            "UPDATE runs SET status = 'running', ended_at = NULL, error = NULL, cancel_asked = 0 WHERE run_key = ?",
-            run_key,
-        )
+        statement = "UPDATE runs SET status = 'running', ended_at = NULL, error = NULL WHERE run_key = ?"
+        self._database.execute(statement, run_key)
 
     def record_missed(self, run: Run, why: str) -> None:
         """Unless it has a record already."""
@@ -114,12 +118,6 @@ class Runs:
             if not self.get(run.key):
                 self.start(run, "schedule", "", sends=True, is_whole=False)
                 self.finish(run.key, "missed", why)
-
-    def ask_to_cancel(self, run_key: str) -> None:
-        self._database.execute("UPDATE runs SET cancel_asked = 1 WHERE run_key = ?", run_key)
-
-    def is_asked_to_cancel(self, run_key: str) -> bool:
-        return bool(self._database.rows("SELECT 1 FROM runs WHERE run_key = ? AND cancel_asked = 1", run_key))
 
     def prune(self, before: datetime) -> None:
         """Drops the task records of old runs that succeeded; never a run's own line, or its deliveries."""
@@ -130,6 +128,7 @@ class Runs:
             pass
 
     def finish(self, run_key: str, status: RunStatus, error: str | None) -> None:
+        self._database.execute("DELETE FROM waiting_tasks WHERE run_key = ?", run_key)
         self._database.execute(
             "UPDATE runs SET status = ?, error = ?, ended_at = ? WHERE run_key = ?",
             *(status, redact_all(error), stamp(), run_key),
@@ -210,6 +209,12 @@ class Runs:
         order = "scheduled_at DESC, started_at DESC" if pipeline else "started_at DESC"
         return self._runs(f"{' AND '.join(given) or 'TRUE'} ORDER BY {order} LIMIT ?", *given.values(), limit)
 
+    def latest(self, pipeline: str, *, ended: bool = False) -> RunRecord | None:
+        """The run that speaks for the pipeline: not one ahead of its time, nor one with params beside a plain one."""
+        where = f"""pipeline = ? AND scheduled_at <= started_at {"AND status <> 'running'" if ended else ""}
+                    ORDER BY scheduled_at DESC, overrides = '{{}}' DESC, started_at DESC LIMIT 1"""
+        return next(iter(self._runs(where, pipeline)), None)
+
     def running(self) -> list[RunRecord]:
         return self._runs("status = 'running'")
 
@@ -240,11 +245,15 @@ class Runs:
 
     def _runs(self, where: str, *values: Any) -> list[RunRecord]:
         rows = self._database.rows(f"SELECT * FROM runs WHERE environment = ? AND {where}", self._environment, *values)
-        return msgspec.convert([_decoded(row, "overrides") for row in rows], list[RunRecord], strict=False)
+        return run_records(rows)
 
     def _tasks(self, where: str, *values: Any) -> list[TaskRecord]:
         rows = self._database.rows(f"SELECT * FROM tasks WHERE {where} ORDER BY position, started_at", *values)
         return msgspec.convert([_decoded(row, "warnings", "details") for row in rows], list[TaskRecord])
+
+
+def run_records(rows: list[dict[str, Any]]) -> list[RunRecord]:
+    return msgspec.convert([_decoded(row, "overrides") for row in rows], list[RunRecord], strict=False)
 
 
 def _in_order(overrides: dict[str, str]) -> str:

@@ -1,6 +1,7 @@
 """How far each schedule has been followed, and what is suspended."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from milkrun.state.database import Database, stamp
 
@@ -39,25 +40,38 @@ class Schedules:
         self._database.execute(f"DELETE FROM schedules WHERE {_OWN}", self._environment, pipeline)
 
 
-class Suspensions:
-    """A whole pipeline has the empty name as its task."""
+class Suspension(NamedTuple):
+    pipeline: str
+    # Empty for the whole pipeline.
+    task: str
+    reason: str
+    # The number of the action that made it.
+    action: int
 
+
+class Suspensions:
     def __init__(self, database: Database, environment: str) -> None:
         self._database = database
         self._environment = environment
 
-    def all(self) -> dict[tuple[str, str], str]:
-        rows = self._database.rows("SELECT * FROM suspensions WHERE environment = ?", self._environment)
-        return {(row["pipeline"], row["task"]): row["reason"] for row in rows}
+    def all(self) -> list[Suspension]:
+        return self._select("environment = ? ORDER BY task")
 
-    def of(self, pipeline: str) -> set[str]:
-        rows = self._database.rows(f"SELECT task FROM suspensions WHERE {_OWN}", self._environment, pipeline)
-        return {row["task"] for row in rows}
+    def of(self, pipeline: str) -> dict[str, Suspension]:
+        """By task."""
+        return {each.task: each for each in self._select(_OWN, pipeline)}
 
-    def add(self, pipeline: str, task: str, reason: str) -> bool:
-        statement = "INSERT INTO suspensions VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        return bool(self._database.execute(statement, self._environment, pipeline, task, reason))
+    def save(self, suspension: Suspension) -> None:
+        self._database.execute(
+            """INSERT INTO suspensions VALUES (?, ?, ?, ?, ?) ON CONFLICT (environment, pipeline, task)
+               DO UPDATE SET action = excluded.action""",
+            *(self._environment, *suspension),
+        )
 
     def remove(self, pipeline: str, task: str) -> bool:
         statement = f"DELETE FROM suspensions WHERE {_OWN} AND task = ?"
         return bool(self._database.execute(statement, self._environment, pipeline, task))
+
+    def _select(self, where: str, *values: str) -> list[Suspension]:
+        query = f"SELECT pipeline, task, reason, action FROM suspensions WHERE {where}"
+        return [Suspension(**row) for row in self._database.rows(query, self._environment, *values)]

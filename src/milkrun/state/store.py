@@ -1,5 +1,6 @@
 """All of one environment's records."""
 
+import re
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from functools import partial
@@ -11,7 +12,9 @@ from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.extras import import_extra
 from milkrun.core.variables import expand
 from milkrun.state import sqlite
+from milkrun.state.actions import Actions
 from milkrun.state.alerts import AlertRecords
+from milkrun.state.backfills import Backfills
 from milkrun.state.changes import Changes
 from milkrun.state.claims import Claim
 from milkrun.state.database import Database
@@ -26,11 +29,15 @@ from milkrun.state.reports import Reports
 from milkrun.state.requests import Requests
 from milkrun.state.runs import Runs
 from milkrun.state.schedules import Schedules, Suspensions
+from milkrun.state.undelivered import Undelivered
 from milkrun.state.views import Views
+from milkrun.state.waiting import WaitingTasks
 from milkrun.state.waits import Waits
 from milkrun.state.writes import Writes
 
 _SHARED = "postgresql://…"
+# In a URL, and not given as ${VAR}.
+_PASSWORD = re.compile(r"://[^/@:]*:(?!\$\{\w+\}@)[^@]*@|password=(?!\$\{\w+\}(&|$))")
 
 
 class State:
@@ -49,6 +56,10 @@ class State:
         self.requests = Requests(database, environment)
         self.views = Views(database, environment)
         self.waits = Waits(database, environment)
+        self.waiting = WaitingTasks(database, environment)
+        self.actions = Actions(database, environment)
+        self.backfills = Backfills(database, environment)
+        self.undelivered = Undelivered(database, environment)
         self.locks = locks
         self.queue = RunQueue(database, self.locks, environment)
         self.claim = partial(Claim, database, locks, environment)
@@ -66,6 +77,8 @@ def open_state(environment: Environment) -> State:
         on_failure.callback(database.close)
         refuse_if_moved(database, environment.name)
         _follow_the_setting(environment, database)
+        if is_shared(environment):
+            _note_the_url(environment)
         on_failure.pop_all()
     return State(database, locks, environment.name)
 
@@ -103,6 +116,25 @@ def _follow_the_setting(environment: Environment, database: Database) -> None:
     with suppress(OSError):  # Workers may have the project read-only.
         note.parent.mkdir(parents=True, exist_ok=True)
         note.write_text(present, "utf-8")
+
+
+def _note_the_url(environment: Environment) -> None:
+    """As it is written, unless that shows a password."""
+    note, setting = environment.work_folder / "last-state-url", environment.state or ""
+    with suppress(OSError):
+        if _PASSWORD.search(setting):
+            note.unlink(missing_ok=True)
+        elif not (note.exists() and note.read_text("utf-8") == setting):
+            note.write_text(setting, "utf-8")
+
+
+def last_used_state(work_folder: Path) -> str | None:
+    """The "state" setting that this folder last used, for when milkrun.yml cannot be read. None if it is not known."""
+    last, url = (work_folder / name for name in ("last-state", "last-state-url"))
+    setting = last.read_text("utf-8") if last.exists() else ""
+    if setting == _SHARED:
+        return url.read_text("utf-8") if url.exists() else None
+    return setting if work_folder.exists() else None
 
 
 def probe_state(environment: Environment) -> str:

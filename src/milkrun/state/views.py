@@ -6,11 +6,12 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from milkrun.state.database import Database
+from milkrun.state.database import Database, stamp
+from milkrun.state.deliveries import HANDED_OVER
 from milkrun.state.reports import ReportFile, Version
+from milkrun.state.runs import RunRecord
 
-_OF_PIPELINE = "FROM runs WHERE environment = ? AND pipeline = {} ORDER BY scheduled_at DESC, started_at DESC"
-_NAMES_IN_A_QUERY = 500
+_OF_PIPELINE = "FROM runs WHERE environment = ? AND pipeline = ? ORDER BY scheduled_at DESC, started_at DESC"
 
 
 class RunLine(Struct):
@@ -48,23 +49,35 @@ class Views:
         self._database = database
         self._environment = environment
 
-    def latest(self, pipelines: list[str]) -> dict[str, RunLine]:
-        """The last run that has ended, of each pipeline that has one."""
-        ended = _OF_PIPELINE.format("names.name AND status <> 'running'")
-        rows = []
-        for start in range(0, len(pipelines), _NAMES_IN_A_QUERY):
-            names = pipelines[start : start + _NAMES_IN_A_QUERY]
-            rows += self._database.rows(
-                f"""WITH names (name) AS (VALUES {", ".join(["(?)"] * len(names))})
-                    SELECT {_LINE} FROM runs WHERE run_key IN (SELECT (SELECT run_key {ended} LIMIT 1) FROM names)""",
-                *(*names, self._environment),
-            )
-        return {line.pipeline: line for line in msgspec.convert(rows, list[RunLine])}
+    def history(
+        self, pipeline: str, limit: int, *, before: RunRecord | None = None, after: RunRecord | None = None
+    ) -> list[RunLine]:
+        """The latest first. A page begins at a run rather than a row number, so new runs do not move it."""
+        where, values, order = "", [], "DESC"
+        if edge := before or after:
+            sign, order = ("<", "DESC") if before else (">", "ASC")
+            where = f"AND scheduled_at {sign}= ? AND (scheduled_at, run_id) {sign} (?, ?)"
+            values = [stamp(edge.scheduled_at), stamp(edge.scheduled_at), edge.run_id]
+        rows = self._database.rows(
+            f"""SELECT {_LINE} FROM runs WHERE environment = ? AND pipeline = ? {where}
+                ORDER BY scheduled_at {order}, run_id {order} LIMIT ?""",
+            *(self._environment, pipeline, *values, limit),
+        )
+        return msgspec.convert(rows if order == "DESC" else rows[::-1], list[RunLine])
 
-    def history(self, pipeline: str, limit: int, skip: int = 0) -> list[RunLine]:
-        """The latest first."""
-        query = f"SELECT {_LINE} {_OF_PIPELINE.format('?')} LIMIT ? OFFSET ?"
-        return msgspec.convert(self._database.rows(query, self._environment, pipeline, limit, skip), list[RunLine])
+    def latest_with_deliveries(self, pipeline: str) -> str | None:
+        """That run's key."""
+        rows = self._database.rows(
+            f"""SELECT run_key FROM (SELECT run_key, scheduled_at {_OF_PIPELINE} LIMIT 1000) AS recent
+                WHERE EXISTS (SELECT 1 FROM deliveries WHERE deliveries.run_key = recent.run_key)
+                ORDER BY scheduled_at DESC LIMIT 1""",
+            *(self._environment, pipeline),
+        )
+        return rows[0]["run_key"] if rows else None
+
+    def has_sent(self, run_key: str) -> bool:
+        query = f"SELECT 1 FROM delivery_attempts WHERE run_key = ? AND status IN {HANDED_OVER} LIMIT 1"
+        return bool(self._database.rows(query, run_key))
 
     def past_details(self, pipeline: str, tasks: list[str], runs: int) -> list[PastDetails]:
         """What these tasks left in the last `runs` runs, the oldest first."""
@@ -72,7 +85,7 @@ class Views:
             return []
         rows = self._database.rows(
             f"""SELECT scheduled_at, task, details
-                FROM (SELECT run_key, scheduled_at {_OF_PIPELINE.format("?")} LIMIT ?) AS recent
+                FROM (SELECT run_key, scheduled_at {_OF_PIPELINE} LIMIT ?) AS recent
                 JOIN tasks ON tasks.run_key = recent.run_key
                 WHERE item = '' AND task IN ({", ".join("?" * len(tasks))})""",
             *(self._environment, pipeline, runs, *tasks),

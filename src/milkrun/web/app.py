@@ -19,6 +19,7 @@ from milkrun.web.pipeline import pipeline_page
 from milkrun.web.render import bare_page
 from milkrun.web.run import run_page
 from milkrun.web.site import Site
+from milkrun.web.wording import with_buttons
 
 
 def application(site: Site, host: str, token: str | None) -> ASGIApp:
@@ -57,6 +58,6 @@ def _problem(request: Request, error: Exception) -> Response:
         logging.getLogger(__name__).error("cannot serve a link: %s", error)
         status, message = 503, "The file cannot be read just now. Try later, or ask its sender."
     else:
-        status, message = 400 if isinstance(error, UsageError) else 503, str(error)
+        status, message = 400 if isinstance(error, UsageError) else 503, with_buttons(str(error))
     pipeline = request.path_params.get("pipeline") if status != 404 else None
     return bare_page("problem.html", status, message=message, is_visitor=is_visitor, pipeline=pipeline)

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
 from milkrun.config.graph import Graph
+from milkrun.runner.fixes import fixes_for, other_fixes, should_send
+from milkrun.runner.undelivered import sending_reports
 from milkrun.state.reports import Build, ReportKey, UpstreamTask
 from milkrun.state.runs import TaskRecord
 from milkrun.state.store import State
@@ -15,6 +18,10 @@ from milkrun.web.graph import lay_out
 from milkrun.web.render import page
 from milkrun.web.site import page_of, site_of
 
+_UNDER_WAY = ("running", "waiting", "blocked")
+_SHOWN_FOR_A_RUN = ("late", "blocked", "waiting")
+_ACTIONS_LISTED = 20
+
 
 def run_page(request: Request) -> Response:
     site = site_of(request)
@@ -22,21 +29,42 @@ def run_page(request: Request) -> Response:
     pipeline, tasks = site.pipeline(run.pipeline), state.runs.tasks(run.run_key)
     # The state does not keep a run's edges, so they are those of today's file.
     parents = pipeline.graph.parents if pipeline else {}
+    waiting = {
+        each.task: each.status
+        for each in state.waiting.all()
+        if (each.pipeline, each.run_id) == (run.pipeline, run.run_id)
+    }
+    # Such a status is only shown, never stored.
+    tasks = [replace(task, status=waiting.get(task.task, task.status)) for task in tasks]
     chosen = _chosen(tasks, request.query_params.get("task"))
     items = state.runs.items(run.run_key, chosen.task) if chosen else []
     all_files = state.views.files(run.run_key)
     files = page_of(request, "files", all_files)
-    waiting = site.queued(run.pipeline)
+    standing = site.status(run.pipeline)
+    notes = [note for note in standing.notes if note.run_id == run.run_id and note.status in _SHOWN_FOR_A_RUN]
+    is_queued = any(each.scheduled_at == run.scheduled_at for each in standing.queued)
+    actions = state.actions.latest(run.pipeline, run.run_id, limit=_ACTIONS_LISTED)
+    fixes = fixes_for(state, pipeline, run) if pipeline else []
     return page(
         request,
         "run.html",
-        busy=run.status == "running" or bool(waiting),
+        busy=standing.is_busy,
         run=run,
         name=run.pipeline,
         pipeline=pipeline,
-        zone=site.zone(pipeline),
-        waiting=waiting,
-        refusals=state.requests.refusals(run.pipeline),
+        zone=standing.zone,
+        statuses=sorted({note.status for note in notes}) or [run.status],
+        notes=notes,
+        is_queued=is_queued,
+        sends=should_send(run),
+        sent_nothing=not run.sends and not state.views.has_sent(run.run_key),
+        has_reports=bool(pipeline and sending_reports(pipeline)),
+        fixes=fixes,
+        other_fixes=other_fixes(pipeline, run, fixes) if pipeline else [],
+        may_dismiss=run.is_undelivered
+        or any((note.status, note.run_id) == ("unsent", run.run_id) for note in standing.notes),
+        actions=actions,
+        is_sending=standing.is_busy and any(each.outcome == "started" for each in actions),
         graph=lay_out(Graph({task.task: parents.get(task.task, ()) for task in tasks})),
         tasks={task.task: task for task in tasks},
         chosen=chosen,
@@ -53,7 +81,7 @@ def _chosen(tasks: list[TaskRecord], name: str | None) -> TaskRecord | None:
     """The task that was asked for, or else the one that most needs looking at."""
     return min(
         reversed(tasks) if all(task.status == "succeeded" for task in tasks) else tasks,
-        key=lambda task: (task.task != name, task.status != "failed", task.status != "running", not task.warnings),
+        key=lambda task: (task.task != name, task.status != "failed", task.status not in _UNDER_WAY, not task.warnings),
         default=None,
     )
 

@@ -11,9 +11,10 @@ from starlette.requests import Request
 from milkrun.api.project import Project
 from milkrun.config.environment import Environment
 from milkrun.config.pipelines import Pipeline
+from milkrun.core import clock
 from milkrun.core.errors import ProjectError
 from milkrun.runner.scheduler.loop import Scheduler
-from milkrun.state.requests import QueuedRequest
+from milkrun.runner.status import PipelineStatus, StatusReader, statuses_of
 from milkrun.state.runs import RunRecord
 from milkrun.state.store import State
 
@@ -32,14 +33,15 @@ class Site(NamedTuple):
         found = self.scheduler.catalog.pipelines().get(name)
         return found if isinstance(found, Pipeline) else None
 
+    def statuses(self) -> dict[str, PipelineStatus]:
+        return statuses_of(self.state, self.environment, self.scheduler.catalog.pipelines(), clock.now())
+
+    def status(self, name: str) -> PipelineStatus:
+        found = self.scheduler.catalog.pipelines().get(name)
+        return StatusReader(self.state, self.environment, clock.now()).of(name, found)
+
     def zone(self, pipeline: Pipeline | ProjectError | None) -> ZoneInfo:
         return pipeline.zone if isinstance(pipeline, Pipeline) else ZoneInfo(self.environment.timezone)
-
-    def queued(self, pipeline: str | None = None) -> list[QueuedRequest]:
-        """A request may stay in the queue while its run is running, but is then no longer waiting."""
-        running = {(run.pipeline, run.scheduled_at) for run in self.state.runs.running()}
-        waiting = self.state.requests.waiting(pipeline)
-        return [each for each in waiting if (each.pipeline, each.scheduled_at) not in running]
 
     def run(self, pipeline: str, run_id: str) -> RunRecord:
         if not (record := self.state.runs.get(f"{self.environment.name}/{pipeline}/{run_id}")):
@@ -70,7 +72,8 @@ PAGE_SIZE = 50
 
 class Page(NamedTuple):
     rows: Sequence[Any]
-    skipped: int
+    # None where rows are not numbered.
+    skipped: int | None
     # None where counting would be slow.
     total: int | None
     earlier: str | None
@@ -96,8 +99,7 @@ def page_from(request: Request, name: str, rest: Sequence[Any], total: int | Non
     skipped = rows_to_skip(request, name)
 
     def link(step: int) -> str:
-        kept = {key: value for key, value in request.query_params.items() if key != "asked"}
-        return "?" + urlencode({**kept, name: skipped // PAGE_SIZE + 1 + step})
+        return here(request, **{name: skipped // PAGE_SIZE + 1 + step})
 
     return Page(rest[:PAGE_SIZE], skipped, total, link(-1) if skipped else None, link(1) if rest[PAGE_SIZE:] else None)
 

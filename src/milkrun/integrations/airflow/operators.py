@@ -64,7 +64,7 @@ class MilkrunOperator(BaseOperator):
     def _tell_of_refusal(self) -> None:
         from milkrun.api.project import Project
         from milkrun.resources import Resources
-        from milkrun.runner.alerts import Notifier
+        from milkrun.runner.notifier import Notifier
 
         root, env, pipeline = self._source
         with suppress(MilkrunError), Resources(Project(root, env).environment()) as resources:

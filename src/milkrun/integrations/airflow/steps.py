@@ -62,7 +62,7 @@ class Steps:
             plan = self._runner.plan(run, request)
             with self._state.transaction():
                 self._runner.begin(run, request, plan)
-                self._state.external_runs.save(self._id, run.key)
+                self._save(run)
                 self._rest(run)
         return run
 
@@ -75,6 +75,7 @@ class Steps:
         sleeps = task_kind(self._pipeline.tasks[name].kind).sleeps
         with self._watching_the_deadline(run):
             with self._runner.turn(run.at):
+                self._runner.watch.since = self._state.external_runs.last_action(self._id)
                 plan = self._runner.plan(run, request)
                 if refusal := next(iter(plan.refusals.values()), None):
                     error = f"{refusal}; clear the DAG run from its first task, while no other run is going"
@@ -101,10 +102,14 @@ class Steps:
                     records[name] = self._never_ended(records[name], records)
                     self._state.runs.save_task(run.key, records[name])
             way_on = f"clear the failed tasks of the DAG run {self._trigger.dag_run_id} in Airflow"
-            result = self._runner.conclude(run, request, plan, records, self._started().started_at, way_on)
-            self._state.external_runs.save(self._id, run.key)
+            result = self._runner.conclude(run, request, records, self._started().started_at, way_on)
+            self._save(run)
         self._state.prune(clock.now() - timedelta(seconds=self._resources.environment.serve.keep_history))
         return result
+
+    def _save(self, run: Run) -> None:
+        """A cancel or suspension after this moment applies to the steps that follow."""
+        self._state.external_runs.save(self._id, run.key, self._state.actions.last_number())
 
     def _new_run(self) -> Run:
         pipeline, trigger = self._pipeline, self._trigger

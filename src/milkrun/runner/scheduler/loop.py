@@ -12,6 +12,7 @@ from milkrun.core.errors import describe
 from milkrun.core.observer import Observer
 from milkrun.core.stop import Stop
 from milkrun.runner.plan import SERVE_STOPPED
+from milkrun.runner.requests import runnable_backfills
 from milkrun.runner.scheduler.catalog import ProjectFiles
 from milkrun.runner.scheduler.timetable import queue_due_times
 from milkrun.runner.scheduler.upkeep import Upkeep
@@ -20,7 +21,7 @@ from milkrun.runner.slots import Slot
 from milkrun.state.store import open_state
 
 _POLL_SECONDS = 0.5
-_REFRESH_SECONDS = 2
+_REFRESH_SECONDS = 1
 _UPKEEP_SECONDS = 1
 _STALLED_SECONDS = 60
 _SECONDS_AFTER_A_FAULT = 5
@@ -47,9 +48,6 @@ class Scheduler:
     def active_runs(self) -> int:
         return len(self._workers)
 
-    def next_times(self) -> dict[str, datetime]:
-        return dict(self._next_times)
-
     def is_healthy(self) -> bool:
         return time.monotonic() - min([self._last_good_step, *self._stuck_since.values()]) < _STALLED_SECONDS
 
@@ -64,7 +62,7 @@ class Scheduler:
                     if time.monotonic() - refreshed >= _REFRESH_SECONDS:
                         refreshed = time.monotonic()
                         self._guarded(self.catalog.refresh)
-                    if self._guarded(lambda: self.step(clock.now())):
+                    if not stop.reason and self._guarded(lambda: self.step(clock.now())):
                         self._last_good_step = time.monotonic()
                     self._wake.wait(self._pause())
                     self._wake.clear()
@@ -96,8 +94,12 @@ class Scheduler:
 
     def _start_what_is_queued(self) -> None:
         self._reap()
-        waiting = self._state.requests.pipelines_waiting()
+        # What has been asked for comes first; then the backfills take turns, a run at a time.
+        backfills = sorted(runnable_backfills(self._state), key=lambda job: job.updated_at)
+        waiting = [*self._state.requests.pipelines_waiting(), *(job.pipeline for job in backfills)]
         self._stuck_since = {name: since for name, since in self._stuck_since.items() if name in waiting}
+        if any(worker.slot.is_wanted for worker in self._workers.values()):  # A run that has begun goes before all.
+            return
         for name in waiting:
             is_runnable = isinstance(self.catalog.pipelines().get(name), Pipeline)
             if is_runnable and name not in self._workers and time.monotonic() >= self._not_before.get(name, 0):

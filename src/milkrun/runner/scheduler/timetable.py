@@ -17,7 +17,7 @@ def queue_due_times(state: State, pipeline: Pipeline, environment: str, now: dat
     """Returns when to call again. One transaction moves the mark and queues, so two schedulers never both do."""
     schedule, name = pipeline.schedule, pipeline.name
     assert schedule
-    signature = " ".join([*str(pipeline.spec.schedule).lower().split(), pipeline.zone.key])
+    signature = identity.schedule_signature(pipeline)
     with state.transaction():
         until = state.schedules.followed_until(name, signature)
         due: deque[datetime] = deque(maxlen=MOST_TIMES_CAUGHT_UP)

@@ -7,8 +7,11 @@ from milkrun.config.pipelines import Pipeline
 from milkrun.core.errors import ProjectError
 from milkrun.core.stop import Stop
 from milkrun.resources import Resources
-from milkrun.runner.alerts import Alerts, Notifier
-from milkrun.runner.recovery import close_all_dead_runs
+from milkrun.runner.alerts import Alerts
+from milkrun.runner.digests import Digests
+from milkrun.runner.notifier import Notifier
+from milkrun.runner.recovery import close_all_dead_runs, end_backfill
+from milkrun.runner.requests import runnable_backfills
 from milkrun.runner.scheduler.catalog import ProjectFiles
 from milkrun.state.store import State
 
@@ -34,6 +37,9 @@ class Upkeep:
                 self._report_if_late(resources, pipeline, now)
         if self._is_due("sweep", _SWEEP_EVERY, now):
             self._sweep(resources, pipelines, now)
+        digests = Digests(resources, [each for each in pipelines.values() if isinstance(each, Pipeline)], Stop())
+        for outcome in (*digests.of_undelivered(now), *digests.of_locks(now)):
+            self._say("", outcome)
         if self._is_due("prune", _PRUNE_EVERY, now):
             self._state.prune(now - timedelta(seconds=resources.environment.serve.keep_history))
 
@@ -72,9 +78,19 @@ class Upkeep:
                 Alerts(resources, pipeline, Stop()).of_dead_runs()
         scheduled = {name for name, found in pipelines.items() if isinstance(found, ProjectError) or found.schedule}
         # Twice in a row, since a file is also gone for a moment while it is being replaced.
-        absent = (state.schedules.followed() - scheduled) | (set(state.requests.pipelines_waiting()) - set(pipelines))
+        queued = {*state.requests.pipelines_waiting(), *(job.pipeline for job in runnable_backfills(state))}
+        absent = (state.schedules.followed() - scheduled) | (queued - set(pipelines))
         for name in absent & self._absent:
             state.schedules.forget(name)
-            for request in state.requests.waiting(name) if name not in pipelines else ():
-                state.requests.remove(request)
+            if name not in pipelines:
+                self._drop_what_is_queued(name)
         self._absent = absent
+
+    def _drop_what_is_queued(self, name: str) -> None:
+        state, why = self._state, "the pipeline's file is gone"
+        for request in state.requests.waiting(name):
+            state.requests.remove(request)
+            state.actions.settle(request.action, "failed", why)
+        for job in runnable_backfills(state):
+            if job.pipeline == name:
+                end_backfill(state, job, "failed", why)

@@ -3,11 +3,6 @@ const main = document.querySelector("main");
 const offline = document.getElementById("offline");
 const idOf = (node) => node.getAttribute?.("id") ?? "";
 
-// A reload should not announce a button's press again.
-const address = new URL(location);
-address.searchParams.delete("asked");
-history.replaceState(null, "", address);
-
 function patch(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
@@ -60,4 +55,4 @@ async function keepCurrent() {
 document.querySelector(".graph [aria-current]")?.closest(".scroll").scrollTo({
   left: document.querySelector(".graph [aria-current] rect").x.baseVal.value - main.clientWidth / 2 + 100,
 });
-keepCurrent();
+if (main.dataset.refresh) keepCurrent();

@@ -1,0 +1,26 @@
+"""Keeps the list of undelivered runs true."""
+
+from milkrun.config.pipelines import Pipeline
+from milkrun.state.store import State
+
+
+def sending_reports(pipeline: Pipeline) -> set[str]:
+    return {name for name, task in pipeline.tasks.items() if task.report and task.report.send}
+
+
+def track_delivery(state: State, pipeline: Pipeline, run_key: str, *, is_due: bool) -> None:
+    """Call when a run's tasks or deliveries have changed. `is_due`: it was meant to send its reports just now."""
+    if _has_delivered(state, pipeline, run_key):
+        state.undelivered.remove(run_key)
+    elif is_due:
+        state.undelivered.add(run_key)
+
+
+def _has_delivered(state: State, pipeline: Pipeline, run_key: str) -> bool:
+    """A later attempt that fails takes nothing away from those who have the report."""
+    if not (reports := sending_reports(pipeline)):
+        return True
+    record = state.runs.get(run_key)
+    skipped = {each.task for each in state.runs.tasks(run_key) if each.status == "skipped"}
+    is_built = (record and record.status == "succeeded") or reports <= {*state.runs.successes(run_key), *skipped}
+    return bool(is_built) and not state.undelivered.unsent_deliveries(run_key)
