@@ -1,5 +1,5 @@
 import io
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import openpyxl
 import pytest
@@ -36,7 +36,8 @@ def test_the_tutorial_does_what_it_says(project, tmp_path):
     first_line = project.start(*command.split()[1:], "--port", 0).stdout.readline()
     assert shows(shown.replace(":8377", ":…"), first_line), first_line
     assert "default: 8377" in " ".join(project.cli("serve", "--help").out.split())
-    with build_opener(ProxyHandler({})).open(first_line.split()[-1]) as home:
+    address = project.cli("sign-in").out.strip()
+    with build_opener(ProxyHandler({}), HTTPCookieProcessor()).open(address) as home:
         assert "orders" in home.read().decode()
 
 

@@ -150,6 +150,7 @@ def pages(project, forks, secrets, log):
     texts, waiting = {}, ["/", "/metrics"]
     with requests.Session() as client:
         client.trust_env = False
+        client.get(project.cli("sign-in").out.strip(), timeout=120).raise_for_status()
         while waiting:
             if (path := waiting.pop()) not in texts:
                 texts[path] = client.get(url + path, timeout=120).text

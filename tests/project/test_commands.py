@@ -42,11 +42,13 @@ ARGUMENTS = {
     "load": ["data.csv", "--table", "u"],
     "profile": ["t"],
     "schema": [],
+    "token": [],
     "init": ["new"],
     "demo": ["demo"],
 }
 # These need a server or never end, and have tests of their own.
 OTHERS = {"serve": [], "snowflake compile": ["p"], "snowflake deploy": ["p"], "snowflake import": ["data.csv"]}
+OTHERS |= {"sign-in": []}
 
 
 @pytest.fixture
@@ -73,7 +75,7 @@ def test_a_wrong_command_line_or_project_exits_with_2_and_says_so_in_json_too(pr
     words = [*name.split(), *(ARGUMENTS | OTHERS)[name], "--json"]
     wrong_line = project.cli(*words, "--no-such-option", code=2)
     assert wrong_line.json["status"] == "error" and wrong_line.json["error"] in wrong_line.err
-    if name not in ("init", "demo", "schema"):
+    if name not in ("init", "demo", "schema", "token"):
         project.settings("timezone: Nowhere")
         assert "milkrun.yml" in json.dumps(project.cli(*words, code=2).json)
 

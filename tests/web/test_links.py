@@ -27,7 +27,7 @@ def mailed_links(project, stage):
 @pytest.mark.parametrize("kind", ["folder", "sftp"])
 def test_a_link_needs_no_token_and_opens_only_its_own_file(project, serve, request, kind):
     first, second = mailed_links(project, request.getfixturevalue(f"{kind}_keys"))
-    served = serve(MILKRUN_TOKEN="correct-horse")
+    served = serve(MILKRUN_TOKEN="correct-horse").stranger()
     assert [served.get(link).content.split()[1] for link in (first, second)] == [b"a,1", b"b,2"]
     spliced = second.rsplit(".", 2)[0] + "." + first.split(".", first.count(".") - 1)[-1]
     for wrong in (spliced, first.replace("out.csv", "other.csv"), "/files/é/out.csv"):
@@ -50,6 +50,6 @@ def test_a_link_expires(project, serve, folder_keys, monkeypatch):
 
 def test_a_public_address_without_a_token_serves_links_and_no_page(project, serve, folder_keys):
     link, _ = mailed_links(project, folder_keys)
-    served = serve()
+    served = serve().stranger()
     assert served.get(link).ok
-    assert served.get("/").status_code == 403
+    assert [served.get(path).status_code for path in ("/", "/metrics")] == [401, 401]

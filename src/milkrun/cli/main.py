@@ -21,6 +21,8 @@ _MODULES = {
     "backfill": "run",
     "preview": "run",
     "serve": "serve",
+    "sign-in": "access",
+    "token": "access",
     "cancel": "controls",
     "suspend": "controls",
     "resume": "controls",

@@ -1,11 +1,13 @@
 """serve: the scheduler and the web page."""
 
 import os
+import sys
 
 import click
 
 from milkrun.cli.command import Call, command
 from milkrun.cli.tables import harmless
+from milkrun.config.environment import DEFAULT, Environment
 from milkrun.core import clock
 from milkrun.core.observer import Observer
 from milkrun.core.redaction import hide
@@ -56,13 +58,14 @@ class _Log(Observer):
     "--host",
     default="127.0.0.1",
     show_default=True,
-    help="The address to listen on. Any but loopback needs $MILKRUN_TOKEN.",
+    help="The address to listen on. Any but loopback needs people, a proxy or $MILKRUN_TOKEN.",
 )
 def serve(call: Call, port: int, host: str) -> None:
     """Run the schedules, and serve the web page.
 
     Ctrl-C or SIGTERM lets the runs that are working end. With --json, the log is JSON lines.
     """
+    from milkrun.runner.scheduler.heartbeat import Heartbeat
     from milkrun.runner.scheduler.loop import Scheduler
     from milkrun.web.server import WebServer
 
@@ -73,5 +76,21 @@ def serve(call: Call, port: int, host: str) -> None:
     with WebServer(call.project, scheduler, host, port, token) as server:
         log = _Log("", call.as_json)
         log.note("", f"serving {count(len(scheduler.catalog.pipelines()), 'pipeline')} at {server.url}")
-        scheduler.serve(call.stop)
+        if server.key_note:
+            log.note("", server.key_note)
+        if server.has_key:
+            log.note("", _how_to_sign_in(scheduler.catalog.environment))
+        with Heartbeat(scheduler, lambda text: log.note("", text)):
+            scheduler.serve(call.stop)
     log.note("", "stopped")
+
+
+def _how_to_sign_in(environment: Environment) -> str:
+    from milkrun.web.sessions import TICKET_MINUTES
+    from milkrun.web.sign_in_address import sign_in_address
+
+    # Other accounts may read a file or a journal.
+    if sys.stderr.isatty():
+        return f"sign in here, once and within {TICKET_MINUTES} minutes: {sign_in_address(environment.work_folder)}"
+    option = "" if environment.name == DEFAULT else f" --env {environment.name}"
+    return f"for an address that signs you in, run `milkrun sign-in{option}`"

@@ -76,6 +76,10 @@ def find_root(start: Path) -> Path | None:
     return next((folder for folder in (start, *start.parents) if (folder / SETTINGS_FILE).is_file()), None)
 
 
+def work_folder_of(root: Path, environment: str) -> Path:
+    return root / ".milkrun" / environment
+
+
 def zone_problem(name: str) -> str | None:
     try:
         ZoneInfo(name)
@@ -105,7 +109,7 @@ def environment_from(settings: Settings, root: Path, name: str = DEFAULT) -> Env
         holidays=settings.holidays,
         serve=own.serve,
         default_route=own.default_route,
-        work_folder=root / ".milkrun" / name,
+        work_folder=work_folder_of(root, name),
     )
     if own is settings:
         environment.warehouses.setdefault("default", DuckDBSettings())

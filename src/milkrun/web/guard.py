@@ -1,21 +1,23 @@
-"""Decides who may read the page and press its buttons."""
+"""Decides who may read the page and press its buttons, and signs people in and out."""
 
-import secrets
+import os
 import socket
-from ipaddress import IPv4Address, IPv6Address, ip_address
-from urllib.parse import urlsplit
 
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from milkrun.core.errors import MilkrunError
+from milkrun.core.errors import MilkrunError, describe
 from milkrun.delivery.links import base_url
+from milkrun.web import origins
+from milkrun.web.access_key import own_key
+from milkrun.web.people import BY_KEY, credential_of, people_by_credential, person_from_proxy
 from milkrun.web.render import bare_page
-from milkrun.web.site import Site, read_form
+from milkrun.web.sessions import SESSION_SECONDS, TICKET_MINUTES, Sessions
+from milkrun.web.sign_in_address import SIGN_IN
+from milkrun.web.site import Person, Site, read_form
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -29,104 +31,125 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 # A link carries its own proof, and the others tell nothing about the project.
-_OPEN_TO_ALL = ("/files/", "/static/", "/healthz")
-_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
-
-
-def _address(host: str) -> IPv4Address | IPv6Address | None:
-    try:
-        return ip_address(host)
-    except ValueError:
-        return None
-
-
-def _host_of(url: str) -> str:
-    try:
-        return urlsplit(url).hostname or ""
-    except ValueError:
-        return ""
-
-
-def _same(given: str, secret: str) -> bool:
-    return secrets.compare_digest(given.encode(), secret.encode())
+_OPEN_TO_ALL = ("/files/", "/static/", "/healthz/")
+_SIGN_OUT = "/sign-out"
+_READING = ("GET", "HEAD")
 
 
 class Guard:
     def __init__(self, app: ASGIApp, site: Site, host: str, token: str | None) -> None:
         self._app, self._site, self._token = app, site, token
         self._own_names = {host.lower(), socket.gethostname().lower()}
-        # The browser keeps this in place of the token. It ends with the process.
-        self._session = secrets.token_urlsafe(32)
-        # Cookies do not tell ports apart, and two projects may be served from one machine.
-        self._cookie = f"milkrun-{secrets.token_hex(4)}"
+        folder = site.environment.work_folder
+        # Without a private file, sessions end with the process.
+        self._sessions = Sessions(own_key(folder) or os.urandom(32), folder)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # The guard looks into a form for a token, and the page then reads the same form.
+        received: list[Message] = []
+
+        async def receive_and_keep() -> Message:
+            received.append(await receive())
+            return received[-1]
+
+        async def receive_again() -> Message:
+            return received.pop(0) if received else await receive()
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
         answer: ASGIApp | None = None
-        if not scope["path"].startswith(_OPEN_TO_ALL):
+        if not f"{scope['path']}/".startswith(_OPEN_TO_ALL):
             try:
-                answer = await self._turn_away(Request(scope, receive))
+                answer = await self._own_answer(Request(scope, receive_and_keep))
             except HTTPException as refusal:
-                answer = PlainTextResponse(refusal.detail, refusal.status_code)
-            except MilkrunError as error:
-                answer = PlainTextResponse(str(error), 503)
-        await (answer or self._app)(scope, receive, send_with_headers)
+                answer = _refusal(refusal.detail, refusal.status_code)
+            except (MilkrunError, OSError) as error:
+                answer = _refusal(describe(error), 503)
+            except ClientDisconnect:
+                return
+        await (answer or self._app)(scope, receive_again, send_with_headers)
 
-    async def _turn_away(self, request: Request) -> Response | None:
-        public = base_url(self._site.environment)
-        _require_same_origin(request, public)
-        host = _host_of(f"//{request.headers.get('host', '')}")
-        if not self._token:
-            _require_local(request, host, public)
+    async def _own_answer(self, request: Request) -> Response | None:
+        """None lets the request through."""
+        environment, path = self._site.environment, request.scope["path"]
+        public, people = base_url(environment), people_by_credential(environment.serve, self._token)
+        origins.require_same_origin(request, public)
+        if person := _bearer(request, people):
+            return _admit(request, person)
+        origins.require_known_host(request, self._own_names, public)
+        if path == "/metrics" and not (self._token or environment.serve.proxy) and origins.is_local(request, public):
             return None
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and _same(bearer, self._token):
-            return None
-        # Another site can point its own name at this machine, but cannot make an address its name.
-        if not (
-            is_loopback(host) or _address(host) or host in self._own_names or (public and host == _host_of(public))
-        ):
-            raise HTTPException(403, 'This server is not known by that name. Name it in "base_url".')
-        if _same(request.cookies.get(self._cookie, ""), self._session):
-            return None
-        return await self._sign_in(request, self._token, secure=request.headers.get("origin", "").startswith("https:"))
 
-    async def _sign_in(self, request: Request, token: str, *, secure: bool) -> Response:
-        given = (await read_form(request)).get("token") if request.method == "POST" else None
-        if given is None or not _same(given, token):
-            response = await run_in_threadpool(bare_page, "sign_in.html", 401, wrong=given is not None)
-            response.headers["WWW-Authenticate"] = "Bearer"
-            return response
-        # The form posts to the page that was asked for. One slash keeps the way back on this site.
-        back = "/" + request.scope["raw_path"].decode().lstrip("/\\")
-        signed_in = RedirectResponse(back, 303)
-        signed_in.set_cookie(self._cookie, self._session, httponly=True, samesite="lax", secure=secure)
-        return signed_in
+        from_proxy = person_from_proxy(request.headers, environment.serve)
+        person = from_proxy or self._signed_in(request, people)
+        has_tokens = len(people) > 1
+        if request.method == "GET" and path == SIGN_IN:
+            ticket = request.query_params.get("ticket", "")
+            if self._sessions.redeem(ticket):
+                return self._start_session(request, BY_KEY, "/")
+            return RedirectResponse("/", 303) if person else _sign_in_page(has_tokens, "ticket" if ticket else "")
+        if request.method == "POST" and path == _SIGN_OUT:
+            if from_proxy:
+                raise HTTPException(400, "A proxy in front of this page signed you in, so sign out there.")
+            return self._end_session(request)
+        if request.method == "POST" and (token := (await read_form(request)).get("token")):
+            if credential := credential_of(token, people):
+                return self._start_session(request, credential, _address_asked_for(request))
+            return _sign_in_page(has_tokens, "token")
+        return _admit(request, person) if person else _sign_in_page(has_tokens)
+
+    def _signed_in(self, request: Request, people: dict[str, Person]) -> Person | None:
+        found = self._sessions.fingerprint_in(request.cookies.get(self._sessions.cookie_name, ""))
+        return next((person for each, person in people.items() if self._sessions.fingerprint(each) == found), None)
+
+    def _start_session(self, request: Request, credential: str, address: str) -> Response:
+        response = RedirectResponse(address, 303)
+        response.set_cookie(
+            self._sessions.cookie_name,
+            self._sessions.start(credential),
+            max_age=SESSION_SECONDS,
+            httponly=True,
+            samesite="lax",
+            secure=origins.is_https(request),
+        )
+        return response
+
+    def _end_session(self, request: Request) -> Response:
+        self._sessions.end(request.cookies.get(self._sessions.cookie_name, ""))
+        response = RedirectResponse("/", 303)
+        response.delete_cookie(self._sessions.cookie_name)
+        return response
 
 
-def _require_local(request: Request, host: str, public: str | None) -> None:
-    if not is_loopback(host) or any(header in request.headers for header in _PROXY_HEADERS):
-        raise HTTPException(403, "Without a token, this page answers only on its own machine, as localhost.")
-    # A proxy's requests can look exactly like local ones.
-    if public and not is_loopback(_host_of(public)):
-        raise HTTPException(403, '"base_url" opens this server to others, so the page needs MILKRUN_TOKEN.')
+def _bearer(request: Request, people: dict[str, Person]) -> Person | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    credential = credential_of(token, people) if scheme.lower() == "bearer" else None
+    return people[credential] if credential else None
 
 
-def _require_same_origin(request: Request, public: str | None) -> None:
-    """A request with neither header comes from no browser, so no site can have caused it."""
-    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
-    if request.method == "GET" and request.headers.get("sec-fetch-dest") == "document":
-        return  # Somebody followed a link.
-    host = request.headers.get("host")
-    is_own = site in ("same-origin", "none") if site else origin in (None, f"http://{host}", f"https://{host}", public)
-    if not is_own:
-        raise HTTPException(403, "Another site may not use this page.")
+def _admit(request: Request, person: Person) -> Response | None:
+    if request.method not in _READING and not person.may_operate:
+        return _refusal(
+            f"You are signed in as {person.name}, a viewer, so nothing was changed. Ask an operator to do this.", 403
+        )
+    request.scope["milkrun.person"] = person
+    return None
+
+
+def _address_asked_for(request: Request) -> str:
+    """The form posts to the page that was asked for. One slash keeps the way back on this site."""
+    path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
+    return "/" + path.lstrip("/\\") + (f"?{query}" if query else "")
+
+
+def _sign_in_page(has_tokens: bool, wrong: str = "") -> Response:
+    response = bare_page("sign_in.html", 401, has_tokens=has_tokens, wrong=wrong, minutes=TICKET_MINUTES)
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _refusal(message: str, status: int) -> Response:
+    return bare_page("refused.html", status, message=message)

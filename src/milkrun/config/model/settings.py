@@ -1,7 +1,8 @@
 """milkrun.yml."""
 
+import re
 from datetime import date
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import field
 
@@ -11,6 +12,10 @@ from milkrun.config.model.report import Send
 from milkrun.config.model.stages import StageSettings
 from milkrun.config.model.warehouses import WarehouseSettings
 from milkrun.core.units import Duration
+
+# Who the web page takes the holder of its key, or of MILKRUN_TOKEN, to be.
+OWNER_NAME = "owner"
+Role = Literal["viewer", "operator"]
 
 
 class Owner(Model, kw_only=True):
@@ -55,6 +60,40 @@ class Holidays(Model, kw_only=True):
                 yield "dates", f'"{text}" is not a date; write it like 2025-12-24'
 
 
+def _hash_problems(key: str, text: str | None) -> Problems:
+    # The value is not quoted: it may be the token itself.
+    if text is not None and not re.fullmatch(r"sha256:[0-9a-f]{64}", text):
+        yield key, f'"{key}" takes the hash that `milkrun token` prints, which starts with sha256:, and not the token'
+
+
+class PersonSettings(Model, kw_only=True):
+    """Somebody who may use the web page."""
+
+    role: Role = "viewer"
+    """A viewer sees every page and file. An operator can also press the buttons."""
+    token_hash: str | None = None
+    """The hash of their token, from `milkrun token`. Without it, only the proxy can sign them in."""
+
+    def problems(self) -> Problems:
+        yield from _hash_problems("token_hash", self.token_hash)
+
+
+class ProxySettings(Model, kw_only=True):
+    """A proxy that signs people in, and passes on their names."""
+
+    secret_hash: str
+    """The hash, from `milkrun token`, of the secret that the proxy sends as `X-Milkrun-Proxy-Secret`."""
+    header: str = "X-Forwarded-User"
+    """The header that holds the person's name."""
+    default_role: Role | None = None
+    """The role of those who are not in `people`. Without it they are refused."""
+
+    def problems(self) -> Problems:
+        yield from _hash_problems("secret_hash", self.secret_hash)
+        if not re.fullmatch(r"[\w-]+", self.header, re.ASCII):
+            yield "header", f'"{self.header}" is not the name of a header; write it like X-Forwarded-User'
+
+
 class ServeSettings(Model, kw_only=True):
     """For `milkrun serve`."""
 
@@ -66,6 +105,29 @@ class ServeSettings(Model, kw_only=True):
     """The owner is told when another program has kept a run from its DuckDB file for this long."""
     base_url: str | None = None
     """The address at which recipients reach the web page, for links to large reports."""
+    people: dict[str, PersonSettings] = {}
+    """Who may use the web page besides its owner, by name."""
+    proxy: ProxySettings | None = None
+    """A proxy whose word on who is asking is trusted."""
+    heartbeat: str | None = None
+    """A monitor's URL, which is fetched regularly while the scheduler works. It is kept secret."""
+    heartbeat_interval: Duration = default(Duration(60))
+    """The time between two heartbeats."""
+
+    def problems(self) -> Problems:
+        holders = {self.proxy.secret_hash: "the proxy"} if self.proxy else {}
+        for name, person in self.people.items():
+            if name.strip().lower() in ("", OWNER_NAME):
+                yield "people", f'"{name}" cannot be told from the account that runs serve; use the person\'s own name'
+            if person.token_hash and (first := holders.setdefault(person.token_hash, f'"{name}"')) != f'"{name}"':
+                yield "people", f'"{name}" and {first} have the same token; make one for each with `milkrun token`'
+        if self.heartbeat is not None and not self.heartbeat.startswith(("http://", "https://", "${")):
+            yield (
+                "heartbeat",
+                '"heartbeat" takes a URL that starts with https:// or http://, or a ${VAR} that holds one',
+            )
+        if self.heartbeat_interval < 1:
+            yield "heartbeat_interval", '"heartbeat_interval" is too short; the least is 1s'
 
 
 class EnvironmentSettings(Model, kw_only=True):

@@ -1,0 +1,57 @@
+"""The key that signs sessions and sign-in addresses. Whoever can read its file is the page's owner."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+_KEY_BYTES = 32
+
+
+def key_file(work_folder: Path) -> Path:
+    return work_folder / "access.key"
+
+
+def provide_key(work_folder: Path) -> str:
+    """Leaves a key that only this account can read, or none at all. Returns what the log should say, if anything."""
+    file = key_file(work_folder)
+    try:
+        # Another account may hold a copy already, so a change of mode would not be enough.
+        if flaw := _flaw(file):
+            file.unlink()
+        if not file.exists():
+            _create(file)
+        if _flaw(file):
+            file.unlink()
+            return f"{work_folder} is on a file system that keeps no file private, so only tokens can sign in"
+    except OSError as error:
+        return f"cannot write {file} ({error.strerror}), so only tokens can sign in"
+    return flaw and f"{file} {flaw}, so it was replaced, and everybody is signed out"
+
+
+def own_key(work_folder: Path) -> bytes | None:
+    file = key_file(work_folder)
+    with suppress(OSError):
+        return None if _flaw(file) else file.read_bytes()
+    return None
+
+
+def _flaw(file: Path) -> str:
+    try:
+        status = file.lstat()
+    except FileNotFoundError:
+        return ""
+    if os.name == "posix" and status.st_uid != os.geteuid():
+        return "belonged to another account"
+    if os.name == "posix" and status.st_mode & 0o077:
+        return "was open to other accounts"
+    return "was damaged" if status.st_size < _KEY_BYTES else ""
+
+
+def _create(file: Path) -> None:
+    # A temporary file is its owner's alone. Linked into place, it appears whole, and the first of two processes wins.
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with NamedTemporaryFile(dir=file.parent, buffering=0) as draft, suppress(FileExistsError):
+        draft.write(os.urandom(_KEY_BYTES))
+        os.fsync(draft.fileno())
+        file.hardlink_to(draft.name)
