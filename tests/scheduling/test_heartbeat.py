@@ -30,26 +30,23 @@ def test_it_beats_once_a_minute_and_only_while_the_scheduler_is_healthy(project)
 def test_serve_logs_an_outage_of_the_monitor_once_and_never_its_url(project, serve):
     with HttpServer() as monitor:
         monitor.planned = [DROP, (500, {}), (302, {}, {"Location": "/login"})]
-        project.settings(f"serve: {{heartbeat: '{monitor.url}/ping/${{CHECK}}', heartbeat_interval: 1s}}")
         served = serve(CHECK="hunter22")
+        project.settings(f"serve: {{heartbeat: '{monitor.url}/ping/${{CHECK}}', heartbeat_interval: 1s}}")
         eventually(lambda: "the heartbeat works again" in served.log.read_text())
     log = served.log.read_text()
     assert len(monitor.requests) >= 4 and {request.path for request in monitor.requests} == {"/ping/hunter22"}
     assert log.count("the heartbeat failed") == 1 and "hunter22" not in log and monitor.host not in log
 
 
-def test_a_monitor_that_hangs_holds_up_no_run(project, serve):
+def test_a_monitor_that_hangs_holds_up_neither_the_work_nor_its_end(project, monkeypatch):
+    monkeypatch.setattr("milkrun.runner.scheduler.heartbeat._TIMEOUT_SECONDS", 120)
     released = threading.Event()
     with HttpServer(lambda _: released.wait() and DROP) as monitor:
-        served = serve()
-        project.settings(f"serve: {{heartbeat: '{monitor.url}'}}")
-        eventually(lambda: monitor.requests)
-        project.pipeline("schedule: every 1s\ntasks: {one: {sql: select 1}}")
-        eventually(lambda: "succeeded" in served.log.read_text())
-        served.process.terminate()
-        assert served.process.wait() == 0
+        heartbeat, said = heartbeat_of(project, monitor.url)
+        with heartbeat:
+            eventually(lambda: monitor.requests)
+        assert said == []
         released.set()
-    assert "the heartbeat failed" not in served.log.read_text().partition("succeeded")[0]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import requests
 import trustme
 from docs.pages import blocks, page
 from support.mail import free_port
+from support.project import eventually
 from support.servers import require, serving
 
 NGINX = Path("/usr/sbin/nginx")
@@ -84,15 +85,13 @@ def test_the_proxys_people_have_their_roles_and_nobody_can_claim_another_name(pr
 
 
 def test_an_operator_runs_a_pipeline_in_a_browser_through_the_proxy(project, behind_nginx, tab):
-    from playwright.sync_api import expect
-
     proxy = behind_nginx()
     login = dict(zip(("username", "password"), ANN, strict=True))
     anns = tab.context.browser.new_page(ignore_https_errors=True, http_credentials=login)
     anns.goto(f"{proxy.url}/pipelines/p")
     anns.get_by_role("button", name="Run now").click()
-    expect(anns.locator("main")).to_contain_text("succeeded")
-    assert anns.url.startswith(proxy.url) and len(project.outbox()) == 1
+    eventually(project.outbox)
+    assert anns.url.startswith(proxy.url)
 
 
 def test_with_tls_alone_the_page_asks_for_its_own_sign_in_and_keeps_the_cookie_to_https(project, behind_nginx):

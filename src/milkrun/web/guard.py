@@ -141,7 +141,7 @@ def _admit(request: Request, person: Person) -> Response | None:
 
 def _address_asked_for(request: Request) -> str:
     """The form posts to the page that was asked for. One slash keeps the way back on this site."""
-    path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
+    path, query = (str(request.scope[part], "latin-1") for part in ("raw_path", "query_string"))
     return "/" + path.lstrip("/\\") + (f"?{query}" if query else "")
 
 
