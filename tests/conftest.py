@@ -28,6 +28,7 @@ pytest_plugins = [
     "support.markers",
     "support.serve",
     "support.servers",
+    "support.browser",
     "support.warehouses",
     "support.postgres_server",
 ]

@@ -230,7 +230,7 @@ def test_serve_follows_a_rename_during_which_both_files_were_there(p, smtp):
     eventually(lambda: followed(p) == {"p", "q"})
     (p.root / "pipelines/p.yml").unlink()
     with Project(p.root).controls() as controls:
-        controls.ask("q", "run", date=DAY[1])
+        controls.ask_to_run("q", date=DAY[1], send=True, confirmed=2)
     eventually(lambda: [each["attempts"] for each in p.cli("history", "q", "--json").json if each["ended_at"]] == [2])
     process.terminate()
     assert runs(p) == [("q", "2024-03-02")] and smtp.counts() == {A: 1, B: 1}

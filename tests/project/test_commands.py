@@ -32,6 +32,8 @@ ARGUMENTS = {
     "cancel": ["p"],
     "suspend": ["p.tell"],
     "resume": ["p.tell"],
+    "dismiss": ["p"],
+    "actions": [],
     "list": [],
     "graph": ["p"],
     "history": [],

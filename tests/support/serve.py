@@ -21,7 +21,11 @@ class Served(requests.Session):
         return super().request(method, self.url + path.removeprefix(self.url), timeout=60, **options)
 
     def press(self, action, pipeline="p", headers=None, **fields):
-        return self.post(f"/pipelines/{pipeline}", {"action": action, **fields}, headers=headers)
+        """And says yes, if the page asks whether to send."""
+        answer = self.post(f"/pipelines/{pipeline}", {"action": action, **fields}, headers=headers)
+        if asked := re.search(r'name="confirmed" value="(\d+)"', answer.text):
+            return self.press(action, pipeline, headers, **fields, confirmed=asked[1])
+        return answer
 
     def sign_in(self, tab):
         """Signs a Playwright page in as the owner, and leaves it on Home."""

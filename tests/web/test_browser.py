@@ -1,12 +1,7 @@
 import sys
 
+from support.browser import expect
 from support.project import read_csv
-
-
-def expect(target):
-    from playwright.sync_api import expect
-
-    return expect(target)
 
 
 def test_a_person_finds_the_failed_check_reads_the_bad_rows_retries_and_downloads(project, claims, serve, tab):
@@ -20,7 +15,7 @@ def test_a_person_finds_the_failed_check_reads_the_bad_rows_retries_and_download
     expect(tab.get_by_label("out: held")).to_be_visible()
 
     claims()
-    tab.get_by_role("button", name="Retry").press("Enter")
+    tab.get_by_role("button", name="Retry", exact=True).press("Enter")
     expect(tab.get_by_role("heading", level=1)).to_contain_text("succeeded")
     expect(tab.locator("#deliveries")).to_contain_text("ann@example.com")
     with tab.expect_download() as download:
@@ -35,12 +30,12 @@ def test_a_refresh_keeps_focus_and_what_was_typed_and_a_run_can_be_cancelled(pro
     served.sign_in(tab)
     tab.goto(f"{served.url}/pipelines/p")
     tab.get_by_role("button", name="Run now").click()
-    expect(tab.locator("#history")).to_contain_text("running")
+    expect(tab.locator("#runs")).to_contain_text("running")
     tab.get_by_text("Backfill", exact=True).click()
     tab.get_by_label("From").fill("2026-01-05")
     tab.get_by_label("From").focus()
     served.press("cancel")
-    expect(tab.locator("#history .status")).to_contain_text("cancelled")
+    expect(tab.locator("#runs .status")).to_contain_text("cancelled")
     expect(tab.get_by_label("From")).to_be_focused()
     expect(tab.get_by_label("From")).to_have_value("2026-01-05")
 

@@ -27,7 +27,7 @@ def test_a_wrong_request_is_explained(project, claims, serve):
 def test_a_backfill_gives_history_trends_and_metrics(project, claims, serve):
     served = serve()
     served.press("backfill", first="2026-02-01", last="2026-02-03")
-    eventually(lambda: served.get("/pipelines/p").text.count('"status failed"') == 3)
+    eventually(lambda: served.get("/pipelines/p").text.partition('id="runs"')[2].count('"status failed"') == 3)
     assert "failures of not_null" in served.get("/pipelines/p").text
     assert 'milkrun_last_run_succeeded{pipeline="p"} 0\n' in served.get("/metrics").text
 
@@ -122,7 +122,7 @@ def test_a_failed_run_can_be_run_from_the_start_once_its_sql_is_fixed(project, s
     served = serve()
     text = served.get("/pipelines/p/runs/2024-01-05").text
     assert "Period 2024-01-04 ·" in text and "&lt;ids&gt;" in served.get("/pipelines/p").text
-    served.press("run", run_id="2024-01-05", at=re.search(r'name="at" value="([^"]*)', text)[1])
+    served.press("run", run_id="2024-01-05")
     eventually(lambda: project.cli("history", "--json").json[0]["status"] == "succeeded")
     assert len(project.cli("history", "--json").json) == 1
 
@@ -137,8 +137,7 @@ def test_resend_does_not_release_a_report_whose_period_is_not_over(project, clai
     claims()
     run_id = project.run("--date", "2100-01-01", "--no-send").json["run_id"]
     served = serve()
-    served.press("resend", run_id=run_id, who="all")
-    eventually(lambda: "is not over" in served.get("/pipelines/p").text)
+    assert "is not over" in served.press("resend", run_id=run_id, who="all").text
     assert project.outbox() == []
 
 

@@ -221,13 +221,17 @@ class Executor:
             self._carry_out(name)
 
     def _carry_out(self, name: str) -> None:
+        waiting = partial(self._note_waiting, name)
         context = replace(
-            self._contexts[name],
-            release_tables=lambda: self._needing_tables.discard(name),
-            waiting=partial(self._note_waiting, name),
+            self._contexts[name], release_tables=lambda: self._needing_tables.discard(name), waiting=waiting
         )
+
+        def context_of(other: str) -> TaskContext:
+            """When it evaluates another task's check, it is still this one that waits."""
+            return replace(self._context_of(other), waiting=waiting)
+
         try:
-            record = TaskExecution(context, self._plan.decisions[name], self._context_of).carry_out()
+            record = TaskExecution(context, self._plan.decisions[name], context_of).carry_out()
         except Exception as error:  # The state itself has failed.
             record = TaskRecord(name, status="failed", error=describe(error))
         self._ended.put(record)

@@ -128,6 +128,7 @@ class TaskExecution:
 
         def attempt() -> T:
             if self._retries[context.item]:
+                context.waiting(None)  # The try before may have timed out while it waited.
                 context.check_controls()
             # A wait counts its timeout from the scheduled time, by itself.
             with context.stop.within(None if self._kind.sleeps else task.timeout) as stop:

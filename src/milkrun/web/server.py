@@ -10,12 +10,12 @@ import uvicorn
 from milkrun.api.project import Project
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.redaction import hide
+from milkrun.runner.page_links import record_url
 from milkrun.runner.scheduler.loop import Scheduler
 from milkrun.state.store import open_state
 from milkrun.web.access_key import own_key, provide_key
 from milkrun.web.app import application
 from milkrun.web.origins import is_loopback
-from milkrun.web.sign_in_address import record_url
 from milkrun.web.site import Site
 
 _SECONDS_TO_FINISH = 3

@@ -4,22 +4,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from milkrun.core.errors import MilkrunError
+from milkrun.runner.page_links import url_file
 from milkrun.web.access_key import key_file
 from milkrun.web.sessions import Sessions
 
 SIGN_IN = "/sign-in"
 
 
-def record_url(work_folder: Path, url: str) -> None:
-    # Where this fails there is no key either, which the log says.
-    with suppress(OSError):
-        _url_file(work_folder).unlink(missing_ok=True)  # It may be another account's.
-        _url_file(work_folder).write_text(url, encoding="utf-8")
-
-
 def was_served(work_folder: Path) -> bool:
     with suppress(PermissionError):
-        return _url_file(work_folder).exists()
+        return url_file(work_folder).exists()
     return True
 
 
@@ -27,7 +21,7 @@ def sign_in_address(work_folder: Path, url: str | None = None) -> str:
     """At `url`, or where `serve` last listened."""
     try:
         key = key_file(work_folder).read_bytes()
-        url = url or _url_file(work_folder).read_text(encoding="utf-8")
+        url = url or url_file(work_folder).read_text(encoding="utf-8")
     except PermissionError as error:
         raise MilkrunError(
             f"this account cannot read {error.filename}; run this as the account that runs `milkrun serve`, "
@@ -36,7 +30,3 @@ def sign_in_address(work_folder: Path, url: str | None = None) -> str:
     except FileNotFoundError as error:
         raise MilkrunError(f"{error.filename} is missing; restart `milkrun serve`, which makes it") from error
     return f"{url.rstrip('/')}{SIGN_IN}?ticket={Sessions(key, work_folder).new_ticket()}"
-
-
-def _url_file(work_folder: Path) -> Path:
-    return work_folder / "last-url"
