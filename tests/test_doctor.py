@@ -75,5 +75,5 @@ def test_it_does_not_wait_for_a_warehouse_that_another_process_holds(project):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", hold], cwd=project.root, **pipes) as holder:
         holder.stdout.readline()
-        assert "another process" in findings(project, code=0)["warehouse default"]
+        assert f"(process {holder.pid}) is using" in findings(project, code=0)["warehouse default"]
         holder.communicate(b"\n")

@@ -31,6 +31,7 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.kinds import ChannelKind, FormatKind, RuleKind, StageKind, TaskKind, WarehouseKind
 from milkrun.core.units import ByteSize, Duration
 from milkrun.core.variables import expand, expand_secret
+from milkrun.core.waiting import Waiting
 from milkrun.delivery.channels.base import Channel, ChannelDown, Outcome
 from milkrun.delivery.channels.singly import SinglyChannel
 from milkrun.delivery.message import Address, Message
@@ -49,6 +50,6 @@ __all__ = [
     "FolderStage", "Format", "FormatKind", "LineFile", "Message", "MilkrunError", "Model", "Outcome", "PathTemplate",
     "Problems", "Query", "RuleKind", "Script", "SecretTemplate", "SheetWriter", "SinglyChannel", "Stage", "StageFile",
     "StageKind", "StageName", "StageSettings", "TableRead", "TableWritten", "TaskContext", "TaskKind", "TaskResult",
-    "Template", "Warehouse", "WarehouseKind", "WarehouseName", "WarehouseSettings", "WarehouseSource", "default",
-    "expand", "expand_secret", "render_with_variables",
+    "Template", "Waiting", "Warehouse", "WarehouseKind", "WarehouseName", "WarehouseSettings", "WarehouseSource",
+    "default", "expand", "expand_secret", "render_with_variables",
 ]  # fmt: skip

@@ -82,7 +82,7 @@ def test_a_run_waits_for_a_duckdb_file_that_is_held_and_says_so(project, smtp, t
     (project.root / "warehouse").mkdir()
     with duckdb.connect(project.root / "warehouse/w.duckdb"), log.open("w") as file:
         process = project.start(*daily.command(), stdout=file)
-        eventually(lambda: "waiting for w.duckdb, which another process is using" in log.read_text(), 300)
+        eventually(lambda: "waiting for w.duckdb, which python" in log.read_text(), 300)
         assert process.poll() is None and not smtp.received
 
     assert process.wait() == 0, log.read_text()

@@ -41,7 +41,8 @@ def context(project):
     with task_context(project) as context:
         execute(context, "create table t (n int)")
         task = Task(command=[sys.executable, "-c", HOLDER], warehouse="default")
-        yield replace(context, task=task, observer=Notes())
+        context.task, context.observer = task, Notes()
+        yield context
 
 
 @pytest.fixture
@@ -72,11 +73,11 @@ def test_commands_and_tasks_take_turns_at_the_file(project, context, pool):
 
 def test_a_command_waits_for_another_process(project, context, pool):
     context.resources.release_idle()
-    with subprocess.Popen([sys.executable, "-c", HOLDER], cwd=project.root):
+    with subprocess.Popen([sys.executable, "-c", HOLDER], cwd=project.root) as holder:
         try:
             eventually((project.root / "started").exists)
             command = pool.submit(run_command, context)
-            until_noted(context, "another process")
+            eventually(lambda: f"(process {holder.pid}) is using" in context.observer.text)
         finally:
             project.write("go", "")
     command.result()

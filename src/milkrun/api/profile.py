@@ -73,7 +73,7 @@ def profile(
 
 def history(project: Workspace, table_name: str, into: str | None = None) -> list[dict[str, Any]]:
     """The stored rows of a table, the oldest first."""
-    with project.standalone("profile", Task()) as context, context.warehouse() as warehouse:
+    with project.standalone("profile", Task()) as context, context.warehouse(only_reads=True) as warehouse:
         stored, dialect = warehouse.describe(TableName.read(into or METRICS_TABLE)), warehouse.dialect
         if stored is None:
             return []

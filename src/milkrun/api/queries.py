@@ -20,7 +20,7 @@ def last_query(
     """Runs all but a closing query, which is handed over. It is empty when the last statement is no query."""
     with (
         project.standalone("sql", Task(sql=sql, warehouse=warehouse_name)) as context,
-        context.warehouse() as warehouse,
+        context.warehouse(only_reads=context.only_selects(sql)) as warehouse,
     ):
         statements = context.script(sql, warehouse)
         if not statements:

@@ -43,7 +43,7 @@ class Condition:
             self.why_false = "" if self._is_news or counts_as_changed else f"{table} has not changed"
             return
         if isinstance(when, str):
-            with context.warehouse() as warehouse:
+            with context.warehouse(only_reads=True) as warehouse:
                 when = context.is_true(when, warehouse)
         self.why_false = "" if when else '"when" is false'
 
@@ -101,7 +101,7 @@ def _progress(state: State, pipeline: Pipeline, key: ChangeKey, change: Change) 
 
 
 def _fingerprint(context: TaskContext, name: str) -> str:
-    with context.warehouse() as warehouse, warehouse.reading():
+    with context.warehouse(only_reads=True) as warehouse, warehouse.reading():
         table, dialect = warehouse.existing_table(name), warehouse.dialect
         row_hash = dialect.row_hash([dialect.name(column.name) for column in table.columns])
         totals = warehouse.fetch(f"SELECT count(*), sum({row_hash}) FROM {dialect.table(table.name)}").rows

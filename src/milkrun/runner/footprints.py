@@ -221,7 +221,9 @@ def _stored_views(resources: Resources, run: Run, stop: Stop, name: str, tables:
     try:
         with (
             stop.interrupting(lambda: busy.request(stop.reason)),
-            resources.warehouse(name).connect(run.zone, busy, busy.request, run.pipeline) as warehouse,
+            resources.warehouse(name).connect(
+                run.zone, busy, lambda _: busy.request("busy"), run.pipeline, only_reads=True
+            ) as warehouse,
         ):
             return views_among(tables, warehouse, table_ids_in(resources.environment, name), resources.analyzer)
     except MilkrunError:

@@ -65,7 +65,7 @@ def _staged(context: TaskContext, load: TaskContext, table_id: str) -> _StagedRo
 
     state, spec = context.resources.state, load.task.load
     assert spec
-    with load.warehouse() as warehouse:
+    with load.warehouse(only_reads=True) as warehouse:
         table = StagingTable(load, warehouse, table_id)
         # With no file of its own, a task that replaces the period's rows would put none in their place.
         slices = {each for each, how in context.footprint.writes.items() if how == "slice"} - {table_id}
@@ -116,7 +116,7 @@ def refuse_half_built(context: TaskContext) -> None:
         if not (last and last.how == "empty" and last.pipeline != context.run.pipeline):
             continue
         other = state.runs.get(last.run_key)
-        with context.warehouse(warehouse_of(table)) as warehouse:
+        with context.warehouse(warehouse_of(table), only_reads=True) as warehouse:
             found = (
                 warehouse.describe(TableName(name_parts_of(table))) if other and other.status != "succeeded" else None
             )

@@ -170,7 +170,7 @@ class TaskExecution:
 def _rows_by_id(context: TaskContext) -> dict[str, dict[str, Any]]:
     rows = context.task.for_each or []
     if isinstance(rows, str):
-        with context.warehouse() as warehouse, warehouse.reading():
+        with context.warehouse(only_reads=True) as warehouse, warehouse.reading():
             query = context.query(rows, warehouse)
             rows = warehouse.fetch_unaltered(f"SELECT * FROM ({query}) AS each_row LIMIT {MAX_ROWS + 1}").dicts()
     if len(rows) > MAX_ROWS:

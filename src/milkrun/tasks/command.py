@@ -125,7 +125,9 @@ def run_command(context: TaskContext) -> TaskResult:
 
 def _warehouse_to_itself(context: TaskContext) -> AbstractContextManager[None]:
     source = context.task.warehouse and context.resources.warehouse(context.task.warehouse)
-    return source.left_closed(context.stop, context.note) if isinstance(source, SingleProcessSource) else nullcontext()
+    if not isinstance(source, SingleProcessSource):
+        return nullcontext()
+    return source.left_closed(context.stop, context.waiting)
 
 
 def _started(words: list[str], folder: Path, environment: dict[str, str]) -> Process:

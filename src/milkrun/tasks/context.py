@@ -21,7 +21,7 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.observer import Observer
 from milkrun.core.redaction import redact
 from milkrun.core.run import Run
-from milkrun.core.sqltext import DialectName, as_query, single_query, split_statements
+from milkrun.core.sqltext import DialectName, as_query, only_reads, single_query, split_statements, words
 from milkrun.core.stop import Stop
 from milkrun.core.waiting import Waiting
 from milkrun.resources import Resources
@@ -53,6 +53,10 @@ class RunOptions(Struct, frozen=True):
     reload: bool = False
 
 
+def _unset(_: Waiting | None) -> None:
+    """Stands for a default that needs the context itself."""
+
+
 class TaskContext(Struct, kw_only=True):
     resources: Resources
     run: Run
@@ -69,8 +73,8 @@ class TaskContext(Struct, kw_only=True):
     # Call it when the task goes on for a while without its tables, so that other runs may have them.
     release_tables: Callable[[], None] = lambda: None
     # Call it when the task starts to wait, or waits for something else, and with None before it works again.
-    # Meanwhile its run leaves its place to others, so that last call may take a while.
-    waiting: Callable[[Waiting | None], None] = lambda _: None
+    # Meanwhile its run leaves its place to others, so that last call may take a while. By default it writes a note.
+    waiting: Callable[[Waiting | None], None] = _unset
     # Raises Stopped if the run has been cancelled, or the task suspended. Call it before each message.
     check_controls: Callable[[], None] = lambda: None
     # The dialect that the pipeline's SQL is written in, if it names one.
@@ -88,6 +92,10 @@ class TaskContext(Struct, kw_only=True):
     # The claims on tables under which it runs; a milkrun that a command starts does not wait for them.
     claims: str = ""
 
+    def __post_init__(self) -> None:
+        if self.waiting is _unset:
+            self.waiting = self._note_waiting
+
     @property
     def scope(self) -> Scope:
         return scope_of(self.run, self.name, self.row)
@@ -99,10 +107,22 @@ class TaskContext(Struct, kw_only=True):
     def render(self, template: str) -> str:
         return render_text(template, self.scope)
 
-    def warehouse(self, name: str | None = None) -> AbstractContextManager[Warehouse]:
-        """A connection to the task's warehouse, or to another. Hold it no longer than the work needs."""
+    def warehouse(self, name: str | None = None, *, only_reads: bool = False) -> AbstractContextManager[Warehouse]:
+        """A connection to the task's warehouse, or to another. Hold it no longer than the work needs.
+
+        With `only_reads`, write nothing but temporary tables. It then shares a DuckDB file with other readers.
+        """
         source = self.resources.warehouse(name or self.task.warehouse or "default")
-        return source.connect(self.run.zone, self.stop, self.note, f"{self.run.pipeline}.{self.name}".strip("."))
+        label = f"{self.run.pipeline}.{self.name}".strip(".")
+        return source.connect(self.run.zone, self.stop, self.waiting, label, only_reads=only_reads)
+
+    def only_selects(self, source: str) -> bool:
+        """Whether a user's statements, or those of their .sql file, can run on a connection that only reads."""
+        name = self.task.warehouse or "default"
+        self.resources.require("warehouse", name)
+        written_in = self.dialect or self.resources.environment.warehouses[name].dialect
+        statements = split_statements(self._filled(source, written_in), written_in)
+        return all(only_reads(each, written_in) and "nextval" not in words(each, written_in) for each in statements)
 
     def stage(self, name: str) -> Stage:
         """Its calls end when the task is stopped."""
@@ -177,6 +197,10 @@ class TaskContext(Struct, kw_only=True):
 
     def note(self, text: str) -> None:
         self.observer.note(self.name, self._labelled(text))
+
+    def _note_waiting(self, waiting: Waiting | None) -> None:
+        if waiting:
+            self.note(f"waiting for {waiting.what}")
 
     def _labelled(self, text: str) -> str:
         return redact(f"{self.item}: {text}" if self.item else text)

@@ -15,7 +15,7 @@ _SQL_KEPT = 20_000
 def run_sql(context: TaskContext) -> TaskResult:
     assert context.task.sql is not None
     ids = table_ids_in(context.resources.environment, context.task.warehouse or "default")
-    with context.warehouse() as warehouse:
+    with context.warehouse(only_reads=context.only_selects(context.task.sql)) as warehouse:
         statements = context.script(context.task.sql, warehouse)
         script = [context.resources.analyzer.effects(each, warehouse.dialect.id) for each in statements]
         writes = script_writes(statements, script, ids, context.footprint.digest)

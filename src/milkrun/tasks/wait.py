@@ -1,6 +1,6 @@
 """The wait task."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 
 from msgspec.structs import replace
@@ -11,11 +11,13 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.period import Period
 from milkrun.core.text import count, shorten, some
 from milkrun.core.units import Duration
+from milkrun.core.waiting import Waiting
 from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.tasks.fresh_files import FreshFiles, Match
 from milkrun.tasks.load.discover import FileSelection, settled
 from milkrun.tasks.load.ledger import LoadedFile, loaded_files
 from milkrun.tasks.load.task import MOST_LISTED
+from milkrun.tasks.pauses import pausing
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 # That much earlier, the year, quarter, month, day, weekday and time are all different.
@@ -25,13 +27,19 @@ _LONG_AGO = timedelta(days=500, hours=1, minutes=1, seconds=1)
 def run_wait(context: TaskContext) -> TaskResult:
     spec = context.task.wait
     assert spec
-    return _wait_for_files(context, spec) if spec.sql is None else _wait_for_query(context, spec, spec.sql)
+    with pausing(context) as paused:
+        return _wait_for_files(paused, spec) if spec.sql is None else _wait_for_query(paused, spec, spec.sql)
 
 
 def _wait_for_files(context: TaskContext, spec: Wait) -> TaskResult:
     ledgers = _Ledgers(context)
     patterns = [_AwaitedFiles(context, spec, files, ledgers) for files in spec.file_sets()]
-    for _ in _looks(context, spec, " and ".join(pattern.selection.text for pattern in patterns)):
+    unmet = patterns
+
+    def missing() -> str:
+        return f"{' and '.join(pattern.missing() for pattern in unmet)} in {spec.stage}"
+
+    for _ in _looks(context, spec, missing):
         unmet = [pattern for pattern in patterns if not pattern.look()]
         if not unmet:
             for pattern in patterns:
@@ -59,7 +67,7 @@ class _Ledgers:
 
     def _read(self, warehouses: set[str]) -> list[LoadedFile]:
         for name in warehouses - set(self._files):
-            with self._context.warehouse(name) as warehouse:
+            with self._context.warehouse(name, only_reads=True) as warehouse:
                 self._files[name] = loaded_files(warehouse)
         return sorted((file for name in warehouses for file in self._files[name]), key=lambda file: file.loaded_at)
 
@@ -81,6 +89,12 @@ class _AwaitedFiles:
     def record(self) -> None:
         if self._fresh:
             self._fresh.record(self.matches, self.counted)
+
+    def missing(self) -> str:
+        number = self._spec.count - len(self.counted)
+        files = "more file" if self.counted else "new file" if self.matches else "file"
+        is_plain = number == 1 and not self.matches
+        return self.selection.text if is_plain else f"{count(number, files)} like {self.selection.text}"
 
     def shortfall(self) -> str:
         place = self._context.stage(str(self._spec.stage)).location()
@@ -115,8 +129,8 @@ def _is_dated(context: TaskContext, template: str) -> bool:
 
 def _wait_for_query(context: TaskContext, spec: Wait, sql: str) -> TaskResult:
     condition = f'"{shorten(" ".join(sql.split()), 120)}"'
-    for _ in _looks(context, spec, condition):
-        with context.warehouse() as warehouse:
+    for _ in _looks(context, spec, lambda: f"{condition} to be true"):
+        with context.warehouse(only_reads=True) as warehouse:
             if context.is_true(sql, warehouse):
                 return TaskResult("the condition is true")
     return _give_up(spec, f"the condition {condition} is not true{_how_late(context)}")
@@ -128,7 +142,7 @@ def _give_up(spec: Wait, message: str) -> TaskResult:
     raise MilkrunError(message)
 
 
-def _looks(context: TaskContext, spec: Wait, awaited: str) -> Iterator[None]:
+def _looks(context: TaskContext, spec: Wait, awaited: Callable[[], str]) -> Iterator[None]:
     """Yields at once, then after each pause, and a last time when the timeout has passed."""
     pause = spec.interval or _FIRST_PAUSE
     while True:
@@ -136,7 +150,8 @@ def _looks(context: TaskContext, spec: Wait, awaited: str) -> Iterator[None]:
         left = (context.task.timeout or 0) - (clock.now() - context.run.at).total_seconds()
         if not context.task.timeout or left <= 0:
             return
-        context.progress(f"waiting up to {Duration(left)} more for {awaited}")
+        context.waiting(Waiting("waiting", awaited(), context.run.at + timedelta(seconds=context.task.timeout)))
+        context.progress(f"waiting up to {Duration(left)} more for {awaited()}")
         context.resources.release_idle()
         context.stop.sleep(min(pause, left))
         pause = spec.interval or min(pause * 1.5, _LONGEST_PAUSE)

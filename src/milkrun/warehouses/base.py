@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from milkrun.core.stop import Stop
+    from milkrun.core.waiting import Waiting
 
 
 class LocalRows(NamedTuple):
@@ -59,7 +60,7 @@ class RowsAdded(MilkrunError):
 class SingleProcessSource(Protocol):
     """The source of a warehouse that only one process can open at a time."""
 
-    def left_closed(self, stop: Stop, say: Callable[[str], None]) -> AbstractContextManager[None]:
+    def left_closed(self, stop: Stop, waiting: Callable[[Waiting | None], None]) -> AbstractContextManager[None]:
         """Waits until nobody uses the warehouse, and keeps this process's tasks out until the block ends."""
 
 

@@ -9,14 +9,25 @@ from zoneinfo import ZoneInfo
 from milkrun.config.model.warehouses import WarehouseSettings
 from milkrun.core.kinds import WAREHOUSES
 from milkrun.core.stop import Stop
+from milkrun.core.waiting import Waiting
 from milkrun.warehouses.base import Warehouse
 
 
 class WarehouseSource(Protocol):
     def connect(
-        self, zone: ZoneInfo, stop: Stop, say: Callable[[str], None], label: str = ""
+        self,
+        zone: ZoneInfo,
+        stop: Stop,
+        waiting: Callable[[Waiting | None], None],
+        label: str = "",
+        *,
+        only_reads: bool = False,
     ) -> AbstractContextManager[Warehouse]:
-        """`label` names the pipeline and task, for the warehouse's own history."""
+        """`label` names the pipeline and task, for the warehouse's own history.
+
+        `waiting` is as in TaskContext. With `only_reads`, the caller writes nothing but temporary tables, so it need
+        not wait for a warehouse that can only be read.
+        """
 
     def probe(self, stop: Stop) -> str:
         """Tries the warehouse without changing it, and says what it found."""

@@ -3,19 +3,23 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from milkrun.config.model.load import Files
+from milkrun.core import clock
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.paths import stage_path
 from milkrun.core.text import some
 from milkrun.core.units import Duration
 from milkrun.core.variables import VARIABLE
+from milkrun.core.waiting import Waiting
 from milkrun.stages.base import Stage, StageFile
 from milkrun.stages.folder import FolderStage
 from milkrun.tasks.context import TaskContext, TaskResult
+from milkrun.tasks.pauses import pausing
 
 
 class Source(NamedTuple):
@@ -141,17 +145,29 @@ def settled(context: TaskContext, settle: Duration, look: Callable[[], list[Sour
         watched = time.monotonic() - watched_since.setdefault((source.location, source.file.version), time.monotonic())
         return settle - max(time.time() - source.file.modified, watched) if source.stage.writes_in_place else 0
 
-    say = context.note
-    while fresh := [source for source in sources if source.location in awaited and time_left(source) > 0]:
-        names = some([source.name for source in fresh], 3)
-        if time.monotonic() - started > max(_PATIENCE, 2 * settle) and not (context.task.load and context.task.timeout):
-            raise MilkrunError(f"{names} kept changing for {_PATIENCE}; run again once it is complete", retryable=True)
-        say(f"waiting for {names} to be still for {settle}")
-        say = context.progress  # Only the first wait is worth a line of its own.
-        context.resources.release_idle()
-        context.stop.sleep(max(map(time_left, fresh)))
+    def unsettled() -> list[Source]:
+        return [source for source in sources if source.location in awaited and time_left(source) > 0]
+
+    def look_again() -> None:
+        nonlocal sources, awaited
         sources = look()
         # One that has vanished may have been renamed on completion, so its successor is awaited instead.
         if not awaited <= (present := {source.location for source in sources}):
             awaited = present
+
+    files, patience = context.task.load or context.task.wait, timedelta(seconds=max(_PATIENCE, 2 * settle))
+    place = f" in {files.stage}" if files and files.stage else ""
+    until = None if context.task.load and context.task.timeout else clock.now() + patience
+    while unsettled():
+        with pausing(context) as paused:
+            while fresh := unsettled():
+                names = some([source.name for source in fresh], 3)
+                if until and time.monotonic() - started > patience.total_seconds():
+                    message = f"{names} kept changing for {_PATIENCE}; run again once it is complete"
+                    raise MilkrunError(message, retryable=True)
+                paused.waiting(Waiting("waiting", f"{names}{place} to be still for {settle}", until))
+                context.resources.release_idle()
+                context.stop.sleep(max(map(time_left, fresh)))
+                look_again()
+        look_again()  # The run may have waited long for its place.
     return [source for source in sources if time_left(source) <= 0]

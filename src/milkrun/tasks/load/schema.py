@@ -112,7 +112,7 @@ def _widened(context: TaskContext, target: Target, column: TargetColumn, evidenc
 
 
 def _ask(context: TaskContext, target: Target, aggregate: str, column: str) -> int | Decimal | None:
-    with context.warehouse() as warehouse:
+    with context.warehouse(only_reads=True) as warehouse:
         selected = aggregate.format(target.dialect.name(column))
         answer: int | Decimal | None = warehouse.value(f"SELECT {selected} FROM {target.dialect.table(target.place)}")
     context.resources.release_idle()

@@ -8,6 +8,7 @@ from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
 from milkrun.core.parallel import in_parallel
 from milkrun.core.text import count, some
+from milkrun.core.waiting import Waiting
 from milkrun.state.writes import EVER, TableWrite, WriteKind
 from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.tasks.footprint import table_ids_in
@@ -79,7 +80,7 @@ def _prepare_staging(context: TaskContext, target: Target) -> set[str]:
 def _are_new(context: TaskContext, target: Target, entries: list[LedgerEntry], arrivals: Sequence[Arrival]) -> bool:
     """A corrected file is not, nor one that is loaded again because its table was dropped."""
     if not target.existing and context.footprint.staging:
-        with context.warehouse() as warehouse:
+        with context.warehouse(only_reads=True) as warehouse:
             entries = Ledger(warehouse, target.name).entries()
     in_place = {entry.location for entry in entries if entry.purge != "done"}
     return not any(each.loaded_before or each.entry.location in in_place for each in arrivals)
@@ -100,13 +101,20 @@ def table_to_itself(context: TaskContext, spec: Load) -> Iterator[tuple[Target, 
     if len(name.parts) > 2:
         raise MilkrunError(f'"{name}" has too many parts; write it like orders or raw.orders')
 
+    has_waited = False
+
     def step_aside() -> None:
-        context.note(f"waiting for another load into {name}")
+        nonlocal has_waited
+        has_waited = True
+        context.waiting(Waiting("blocked", f"another load into {name}"))
         context.resources.release_idle()
 
     # Named by the last part alone, so that every spelling of a table takes the same lock.
     with context.resources.state.locks.hold(f"load/{name.parts[-1].lower()}", context.stop, step_aside):
-        with context.warehouse() as warehouse:
+        # A load that needs this lock leaves its place as this one did, so the two cannot wait for each other.
+        if has_waited:
+            context.waiting(None)
+        with context.warehouse(only_reads=True) as warehouse:
             target = read_target(warehouse, name, spec)
             ledger = Ledger(warehouse, name)
             ledger.refuse_table_of_a_task_graph()

@@ -50,7 +50,7 @@ def run_profile(context: TaskContext) -> TaskResult:
 
 def profile_rows(context: TaskContext, spec: Profile, *, store: bool) -> list[dict[str, Any]]:
     """One row of metrics per column."""
-    with context.warehouse() as warehouse:
+    with context.warehouse(only_reads=not store) as warehouse:
         with warehouse.reading():
             tables = _tables(context, warehouse, spec)
             subjects = [subject_of(table, spec.where, context, warehouse) for table in tables]

@@ -85,7 +85,7 @@ def _build(context: TaskContext, report: Report, layout: FilePaths) -> Iterator[
         return
     form = format_for(_with_bom_decided(context, report))
     with context.scratch() as scratch:
-        with context.warehouse() as warehouse:
+        with context.warehouse(only_reads=True) as warehouse:
             built = read_checked(context, warehouse, lambda: _query(context, warehouse, report, form, scratch))
         if report.send:
             context.resources.release_idle()

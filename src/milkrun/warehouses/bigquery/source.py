@@ -16,6 +16,7 @@ from milkrun.config.model.warehouses import BigQuerySettings
 from milkrun.core.errors import MilkrunError
 from milkrun.core.stop import Stop
 from milkrun.core.variables import expand
+from milkrun.core.waiting import Waiting
 from milkrun.warehouses.bigquery.adapter import BigQuery
 from milkrun.warehouses.bigquery.jobs import Jobs
 
@@ -30,7 +31,15 @@ class BigQuerySource:
         self._identity: tuple[Any, str | None] | None = None
 
     @contextmanager
-    def connect(self, zone: ZoneInfo, stop: Stop, say: Callable[[str], None], label: str = "") -> Iterator[BigQuery]:
+    def connect(
+        self,
+        zone: ZoneInfo,
+        stop: Stop,
+        waiting: Callable[[Waiting | None], None],
+        label: str = "",
+        *,
+        only_reads: bool = False,
+    ) -> Iterator[BigQuery]:
         settings = self._settings
         credentials, own_project = self._identity = self._identity or self._sign_in()
         if not (project := expand(settings.project or "") or own_project):

@@ -2,19 +2,27 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 import duckdb
 
 from milkrun.core.errors import MilkrunError
 from milkrun.core.sqltext import literal, quote_name
 from milkrun.core.stop import Stop
+from milkrun.core.waiting import Waiting
+from milkrun.warehouses.duckdb.other_processes import OtherProcess, ReadLock, process_in_the_way
+from milkrun.warehouses.duckdb.turns import POLL_SECONDS, wait_for_turn
 
 IN_MEMORY = Path(":memory:")
 
-_POLL_SECONDS = 0.05
+_Need = Literal["reading", "writing", "command"]
+
+# Trying a locked file costs a start of DuckDB, so all the tasks that wait for it share one answer for this long.
+_REFUSAL_SECONDS = 0.25
 # A file's own name would do as its catalog, but then the table raw.t in raw.duckdb is ambiguous.
 _NEUTRAL_CATALOG = "_warehouse"
 
@@ -47,88 +55,163 @@ def _stamp(path: Path) -> object | None:
     return [(stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in found]
 
 
-def _pauser(stop: Stop, say: Callable[[str], None]) -> Callable[[str], None]:
-    """A function that pauses between two tries, and says each reason once."""
-    said: set[str] = set()
-
-    def pause(reason: str) -> None:
-        if reason not in said:
-            said.add(reason)
-            say(reason)
-        stop.sleep(_POLL_SECONDS)
-
-    return pause
-
-
 class DuckDBFile:
-    """Opening and closing costs more than a small task, so the file stays open until `release_idle`."""
+    """Opening and closing costs more than a small task, so the file stays open until `release_idle`.
+
+    It is opened for writing whenever it can be. Only while another process reads it is it opened read-only, for the
+    tasks that only read.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.catalog = _NEUTRAL_CATALOG
-        # Two transactions that touch one table or schema would abort each other, so writers take turns.
-        self.writing = threading.Lock()
+        # Who kept the file from being opened for writing, when that was last tried.
+        self.other_process: OtherProcess | None = None
+        self._refused_at = 0.0
+        self._writing = threading.Lock()
         self._connection: duckdb.DuckDBPyConnection | None = None
-        self._users = 0
+        # Only while the file is open read-only.
+        self._read_lock: ReadLock | None = None
+        # For each connection that is taken, the thread that took it.
+        self._users: dict[duckdb.DuckDBPyConnection, int] = {}
         self._spare: dict[str, duckdb.DuckDBPyConnection] = {}
         self._lock = threading.Lock()
-        self._commands_waiting = 0
+        # The threads that have tried for the file, and are still trying.
+        self._queue: dict[int, _Need] = {}
         self._is_left_closed = False
         self._changes = 0
         self._changes_under_way = 0
         self._stamp_when_closed: object = None
 
     def take(
-        self, settings: dict[str, str], setup: str, stop: Stop, say: Callable[[str], None]
+        self,
+        settings: dict[str, str],
+        setup: str,
+        stop: Stop,
+        waiting: Callable[[Waiting | None], None],
+        *,
+        only_reads: bool,
     ) -> duckdb.DuckDBPyConnection:
         """A connection of its own, on which `setup` has run, for one task. The task must `give_back`."""
-        pause = _pauser(stop, say)
-        while True:
-            with self._lock:
-                # A waiting command goes first only once the file is idle, since one task may need two connections.
-                is_for_a_command = self._is_left_closed or (self._commands_waiting and not self._users)
-                if not is_for_a_command:
-                    self._connection = self._connection or self._open(settings)
-                    if self._connection:
-                        spare = self._spare.pop(setup, None) or self._prepared(self._connection.cursor(), setup)
-                        self._users += 1
-                        return spare
-            pause(self._used_by("a command" if is_for_a_command else "another process"))
+        taken: list[duckdb.DuckDBPyConnection] = []
+
+        def try_to_take() -> Waiting | None:
+            if self._is_left_closed:
+                return self._used_by("a command")
+            if obstacle := self._open_for(settings, only_reads=only_reads):
+                return obstacle
+            # A waiting command goes first only once the file is idle, since one task may need two connections.
+            if "command" in self._queue.values() and not (self._users or self._read_lock):
+                return self._used_by("a command")
+            connection = self._spare.pop(setup, None) or self._new_connection(setup)
+            taken.append(connection)
+            self._users[connection] = threading.get_ident()
+            return None
+
+        def give_up() -> None:
+            self.give_back(taken.pop(), setup)
+            self.release_idle()
+
+        self._queue_for("reading" if only_reads else "writing", try_to_take, give_up, stop, waiting)
+        return taken[0]
 
     @contextmanager
-    def left_closed(self, settings: dict[str, str], stop: Stop, say: Callable[[str], None]) -> Iterator[None]:
+    def left_closed(
+        self, settings: dict[str, str], stop: Stop, waiting: Callable[[Waiting | None], None]
+    ) -> Iterator[None]:
         """For a command that opens the file itself. Meanwhile `take` waits."""
-        pause = _pauser(stop, say)
-        with self._lock:
-            self._commands_waiting += 1
-        try:
-            while user := self._close_for_a_command(settings):
-                pause(self._used_by(user))
-        finally:
-            with self._lock:
-                self._commands_waiting -= 1
-        try:
-            yield
-        finally:
-            self._is_left_closed = False
 
-    def _close_for_a_command(self, settings: dict[str, str]) -> str | None:
-        """Returns who is in the way, if anybody is."""
-        with self._lock:
-            if self._users or self._is_left_closed:
-                return "another task"
+        def try_to_close() -> Waiting | None:
+            if self._is_left_closed:
+                return self._used_by("another task")
             # Only opening it tells whether another process has it. The command may be there to repair it.
             with suppress(MilkrunError):
-                if not self._connection and self.path.exists():
-                    self._connection = self._open(settings)
-                    if not self._connection:
-                        return "another process"
+                if self.path.exists() and (obstacle := self._open_for(settings, only_reads=False)):
+                    return obstacle
+            if self._users:
+                return self._used_by("another task")
             self._close()
             self._is_left_closed = True
             return None
 
-    def _used_by(self, user: str) -> str:
-        return f"waiting for {self.path.name}, which {user} is using"
+        def give_up() -> None:
+            self._is_left_closed = False
+
+        self._queue_for("command", try_to_close, give_up, stop, waiting)
+        try:
+            yield
+        finally:
+            give_up()
+
+    @contextmanager
+    def writing(self, stop: Stop, waiting: Callable[[Waiting | None], None]) -> Iterator[None]:
+        """Two transactions that touch one table or schema would abort each other, so writers take turns."""
+
+        def try_to_take() -> Waiting | None:
+            return None if self._writing.acquire(timeout=POLL_SECONDS) else self._used_by("another task")
+
+        wait_for_turn(try_to_take, self._writing.release, stop, waiting, pause=0)
+        try:
+            yield
+        finally:
+            self._writing.release()
+
+    def _queue_for(
+        self,
+        need: _Need,
+        try_to_take: Callable[[], Waiting | None],
+        give_up: Callable[[], None],
+        stop: Stop,
+        waiting: Callable[[Waiting | None], None],
+    ) -> None:
+        thread = threading.get_ident()
+
+        def try_in_turn() -> Waiting | None:
+            with self._lock:
+                if obstacle := try_to_take():
+                    self._queue[thread] = need
+                else:
+                    self._queue.pop(thread, None)
+                return obstacle
+
+        try:
+            wait_for_turn(try_in_turn, give_up, stop, waiting)
+        except BaseException:
+            with self._lock:
+                self._queue.pop(thread, None)
+            raise
+
+    def _open_for(self, settings: dict[str, str], *, only_reads: bool) -> Waiting | None:
+        """Returns what keeps the file from being open as the caller needs it, if anything does."""
+        thread = threading.get_ident()
+        if self._read_lock:
+            if thread in self._users.values():  # The readers cannot end before this one has its second connection.
+                if only_reads:
+                    return None
+                raise MilkrunError(f"cannot write to {self.path} while this task holds a connection for reading only")
+            is_wanted = not only_reads or any(need != "reading" for need in self._queue.values())
+            if not is_wanted:
+                return None
+            # Once the other process has gone, new readers wait too. Otherwise they could keep it read-only for ever.
+            is_shared = self._read_lock.is_shared()
+            if only_reads and is_shared:
+                return None
+            if self._users:
+                return self._locked_out() if is_shared else self._used_by("another task")
+            self._close()
+        if not self._connection:
+            if thread not in self._queue or time.monotonic() > self._refused_at + _REFUSAL_SECONDS:
+                self.other_process = self._open(settings, read_only=False)
+                self._refused_at = time.monotonic() if self.other_process else 0.0
+            if only_reads and self.other_process and self.other_process.only_reads:
+                self.other_process = self._open(settings, read_only=True) or self.other_process
+        return None if self._connection else self._locked_out()
+
+    def _used_by(self, user: str) -> Waiting:
+        return Waiting("blocked", f"{self.path.name}, which {user} is using")
+
+    def _locked_out(self) -> Waiting:
+        return Waiting("locked out", f"{self.path.name}, which {self.other_process}")
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -150,11 +233,13 @@ class DuckDBFile:
     def give_back(self, connection: duckdb.DuckDBPyConnection, setup: str | None) -> None:
         """With `setup`, the connection is as it was taken, and can serve the next task."""
         with self._lock:
-            self._users -= 1
+            del self._users[connection]
             if setup is None or self._spare.setdefault(setup, connection) is not connection:
                 connection.close()
 
-    def _prepared(self, connection: duckdb.DuckDBPyConnection, setup: str) -> duckdb.DuckDBPyConnection:
+    def _new_connection(self, setup: str) -> duckdb.DuckDBPyConnection:
+        assert self._connection
+        connection = self._connection.cursor()
         try:
             connection.execute(f"USE {quote_name(self.catalog, 'duckdb')}; {setup}").fetchall()
         except duckdb.Error as error:
@@ -174,9 +259,12 @@ class DuckDBFile:
                 self._spare.popitem()[1].close()
             self._connection.close()
             self._connection = None
+        if self._read_lock:
+            self._read_lock.close()
+            self._read_lock = None
 
-    def _open(self, settings: dict[str, str]) -> duckdb.DuckDBPyConnection | None:
-        """None while another process has the file."""
+    def _open(self, settings: dict[str, str], *, read_only: bool) -> OtherProcess | None:
+        """Returns the process that has the file, if it cannot be opened for that."""
         connection = None
         try:
             if self.path != IN_MEMORY:
@@ -186,23 +274,26 @@ class DuckDBFile:
             # DuckDB discards the log of a deleted file only if it creates the new one itself.
             if not (self.path == IN_MEMORY or self.path.exists() or Path(f"{self.path}.wal").exists()):
                 _create_whole(connection, self.path)
-            self._attach(connection, _NEUTRAL_CATALOG)
-            if self._stamp_when_closed is None or self._stamp_when_closed != _stamp(self.path):
-                self._changes += 1
+            self._attach(connection, _NEUTRAL_CATALOG, read_only=read_only)
             if self._views_need_the_file_name(connection):
                 connection.execute(f"DETACH {_NEUTRAL_CATALOG}")
-                self._attach(connection, self.path.stem)
+                self._attach(connection, self.path.stem, read_only=read_only)
+            if self._stamp_when_closed is None or self._stamp_when_closed != _stamp(self.path):
+                self._changes += 1
+            self._read_lock = ReadLock(self.path) if read_only else None
         except (duckdb.Error, OSError) as error:
             if connection:
                 connection.close()
-            if any(sign in str(error) for sign in ("Could not set lock", "used by another process")):
-                return None
+            if process := process_in_the_way(error):
+                return process
             raise MilkrunError(f"cannot open the warehouse {self.path}: {error}") from error
-        return connection
+        self._connection = connection
+        return None
 
-    def _attach(self, connection: duckdb.DuckDBPyConnection, catalog: str) -> None:
+    def _attach(self, connection: duckdb.DuckDBPyConnection, catalog: str, *, read_only: bool) -> None:
         self.catalog = catalog
-        connection.execute(f"ATTACH {literal(str(self.path), 'duckdb')} AS {quote_name(catalog, 'duckdb')}")
+        mode = " (READ_ONLY)" if read_only else ""
+        connection.execute(f"ATTACH {literal(str(self.path), 'duckdb')} AS {quote_name(catalog, 'duckdb')}{mode}")
 
     def _views_need_the_file_name(self, connection: duckdb.DuckDBPyConnection) -> bool:
         """Tools such as dbt write `warehouse.main.t` into the views that they create."""

@@ -19,6 +19,7 @@ from milkrun.core.sqltext import first_word, words
 from milkrun.core.stop import Stop
 from milkrun.core.text import count
 from milkrun.core.variables import expand
+from milkrun.core.waiting import Waiting
 from milkrun.warehouses.base import LocalRows, ScriptWatch, Warehouse
 from milkrun.warehouses.duckdb.dialect import DUCKDB, for_python, read_type
 from milkrun.warehouses.duckdb.file import IN_MEMORY, DuckDBFile, shared_file
@@ -49,13 +50,21 @@ class DuckDBSource:
         self._options = {name: expand(str(value)) for name, value in options.items() if value}
 
     @contextmanager
-    def connect(self, zone: ZoneInfo, stop: Stop, say: Callable[[str], None], label: str = "") -> Iterator[Warehouse]:
+    def connect(
+        self,
+        zone: ZoneInfo,
+        stop: Stop,
+        waiting: Callable[[Waiting | None], None],
+        label: str = "",
+        *,
+        only_reads: bool = False,
+    ) -> Iterator[Warehouse]:
         setup = f"SET TimeZone = {DUCKDB.literal(zone.key)}; SET file_search_path = {DUCKDB.literal(str(self._root))}"
-        connection = self._file.take(self._options, setup, stop, say)
+        connection = self._file.take(self._options, setup, stop, waiting, only_reads=only_reads)
         reusable = False
         try:
             with stop.interrupting(connection.interrupt):
-                warehouse = DuckDB(connection, self._file, stop)
+                warehouse = DuckDB(connection, self._file, stop, waiting)
                 yield warehouse
             reusable = not (warehouse.may_hold_state or stop.reason)
         finally:
@@ -68,17 +77,23 @@ class DuckDBSource:
             if not path.exists():
                 return f"{path} does not exist yet, and can be created"
         busy = Stop()
+
+        def give_up(obstacle: Waiting | None) -> None:
+            busy.request(obstacle.what if obstacle else "")
+
         try:
             with (
                 stop.interrupting(lambda: busy.request(stop.reason)),
-                self.connect(ZoneInfo("UTC"), busy, busy.request) as warehouse,
+                self.connect(ZoneInfo("UTC"), busy, give_up, only_reads=True) as warehouse,
             ):
-                return f"opened {path}, which has {count(len(warehouse.tables()), 'table')}"
+                found = f"opened {path}, which has {count(len(warehouse.tables()), 'table')}"
+                other = self._file.other_process
+                return f"{found} and which {other}, so tasks that write would wait" if other else found
         except Stopped:
-            return f"not opened: another process is using {path}"
+            return f"not opened: tasks would wait for {busy.reason}"
 
-    def left_closed(self, stop: Stop, say: Callable[[str], None]) -> AbstractContextManager[None]:
-        return nullcontext() if self._file.path == IN_MEMORY else self._file.left_closed(self._options, stop, say)
+    def left_closed(self, stop: Stop, waiting: Callable[[Waiting | None], None]) -> AbstractContextManager[None]:
+        return nullcontext() if self._file.path == IN_MEMORY else self._file.left_closed(self._options, stop, waiting)
 
     def release_idle(self) -> None:
         if self._file.path != IN_MEMORY:
@@ -103,10 +118,17 @@ def scratch_duckdb(folder: Path, memory_limit: str, zone: ZoneInfo, stop: Stop) 
 class DuckDB(TransactionalWarehouse):
     dialect = DUCKDB
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, file: DuckDBFile, stop: Stop) -> None:
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        file: DuckDBFile,
+        stop: Stop,
+        waiting: Callable[[Waiting | None], None],
+    ) -> None:
         self._connection = connection
         self._file = file
         self._stop = stop
+        self._waiting = waiting
         self._is_reading = False
         self.may_hold_state = False
 
@@ -172,7 +194,7 @@ class DuckDB(TransactionalWarehouse):
     def run_script(self, statements: Sequence[str], watch: ScriptWatch | None = None) -> int:
         is_watched = watch and (watch.before or watch.inserts or watch.must_add_nothing)
         if not is_watched and len(statements) == 1 and first_word(statements[0], "duckdb") not in ("begin", "start"):
-            with self._only_writer():  # One statement is a transaction by itself.
+            with self._file.writing(self._stop, self._waiting):  # One statement is a transaction by itself.
                 return self.execute(statements[0])
         return super().run_script(statements, watch)
 
@@ -188,17 +210,8 @@ class DuckDB(TransactionalWarehouse):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._only_writer(), self._between("BEGIN"):
+        with self._file.writing(self._stop, self._waiting), self._between("BEGIN"):
             yield
-
-    @contextmanager
-    def _only_writer(self) -> Iterator[None]:
-        while not self._file.writing.acquire(timeout=0.05):
-            self._stop.check()
-        try:
-            yield
-        finally:
-            self._file.writing.release()
 
     @contextmanager
     def reading(self) -> Iterator[None]:

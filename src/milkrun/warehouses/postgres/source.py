@@ -11,6 +11,7 @@ import psycopg
 from milkrun.config.model.warehouses import PostgresSettings
 from milkrun.core.postgres import connect
 from milkrun.core.stop import Stop
+from milkrun.core.waiting import Waiting
 from milkrun.warehouses.postgres.adapter import Connection, Postgres
 
 
@@ -20,7 +21,15 @@ class PostgresSource:
         self._spare: list[Connection] = []
 
     @contextmanager
-    def connect(self, zone: ZoneInfo, stop: Stop, say: Callable[[str], None], label: str = "") -> Iterator[Postgres]:
+    def connect(
+        self,
+        zone: ZoneInfo,
+        stop: Stop,
+        waiting: Callable[[Waiting | None], None],
+        label: str = "",
+        *,
+        only_reads: bool = False,
+    ) -> Iterator[Postgres]:
         connection = self._take()
 
         def cancel() -> None:
@@ -29,7 +38,7 @@ class PostgresSource:
 
         try:
             with stop.interrupting(cancel):
-                yield Postgres(connection, zone, stop, label, partial(self.connect, zone, stop, say, label))
+                yield Postgres(connection, zone, stop, label, partial(self.connect, zone, stop, waiting, label))
         except BaseException:
             connection.close()
             raise

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from milkrun.config.model.warehouses import SnowflakeSettings
 from milkrun.core.stop import Stop
 from milkrun.core.text import count
+from milkrun.core.waiting import Waiting
 from milkrun.warehouses.snowflake.adapter import Snowflake
 from milkrun.warehouses.snowflake.session import Session, login_arguments, stoppable
 
@@ -25,7 +26,15 @@ class SnowflakeSource:
         self._lock = threading.Lock()
 
     @contextmanager
-    def connect(self, zone: ZoneInfo, stop: Stop, say: Callable[[str], None], label: str = "") -> Iterator[Snowflake]:
+    def connect(
+        self,
+        zone: ZoneInfo,
+        stop: Stop,
+        waiting: Callable[[Waiting | None], None],
+        label: str = "",
+        *,
+        only_reads: bool = False,
+    ) -> Iterator[Snowflake]:
         session = self._take(zone) or stoppable(
             lambda: Session(login_arguments(self._settings, self._root, zone)), stop
         )

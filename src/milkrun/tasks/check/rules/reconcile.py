@@ -44,7 +44,7 @@ def relation_of(side: str | Side, name: str, check: CheckContext) -> Relation:
     # The rows wait in a file. Were one connection to pull straight from the other, two names for one DuckDB
     # file could each wait for threads that the other holds.
     with context.scratch() as folder:
-        with context.warehouse(side.warehouse) as source, source.reading():
+        with context.warehouse(side.warehouse, only_reads=True) as source, source.reading():
             query = context.query(side.query, source)
             columns = source.columns_of(query)
             types = [column.type for column in columns]
