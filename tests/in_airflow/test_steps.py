@@ -72,6 +72,19 @@ def test_a_report_that_is_cleared_alone_stays_held_by_its_failed_check(project):
     assert project.files() == project.outbox() == []
 
 
+@pytest.mark.parametrize(("command", "status"), [("cancel", "cancelled"), ("suspend", "held")])
+def test_a_stop_between_two_steps_reaches_the_next_one_and_the_run_can_be_cleared_afterwards(project, command, status):
+    run = DagRun(project)
+    run.tasks("build", "verify")
+    project.cli(command, "p")
+    assert run.step("carry_out", "mail").status == status
+    assert not run.step("finish").succeeded and project.outbox() == []
+    project.cli("resume", "p")
+    cleared = DagRun(project)
+    assert cleared.step("carry_out", "mail").status == "succeeded" and cleared.step("finish").succeeded
+    assert len(project.outbox()) == 1
+
+
 def test_a_report_that_is_tried_again_repeats_its_checks(project):
     run = DagRun(project, send=False)
     assert run.whole().succeeded
