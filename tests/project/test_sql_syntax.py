@@ -109,7 +109,7 @@ def test_a_statement_may_be_cut_by_a_placeholder_anywhere(project, kind):
     cuts = {name: task for name, task in cuts.items() if task["sql"].count("/*") == task["sql"].count("*/")}
     project.settings(f"warehouses: {{default: {WAREHOUSES[kind]}}}")
     project.pipeline(json.dumps({"params": {"rest": ""}, "tasks": cuts}))
-    assert Project(project.root).findings() == ([], [])
+    assert Project(project.root).findings()[:2] == ([], [])
 
 
 @pytest.mark.parametrize(
@@ -156,4 +156,4 @@ REPOSITORY = Path(__file__).parents[2]
     ids=lambda path: path.parent.name,
 )
 def test_the_examples_and_starters_have_nothing_to_note(settings):
-    assert Project(settings.parent).findings() == ([], [])
+    assert Project(settings.parent).findings()[:2] == ([], [])

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from milkrun.config.environment import Environment
-from milkrun.config.pipelines import Pipeline, all_pipelines
+from milkrun.config.pipelines import Pipeline, all_pipelines, unowned_warning
 from milkrun.core.errors import describe
 from milkrun.core.parallel import in_parallel
 from milkrun.core.redaction import redact
@@ -24,7 +24,7 @@ _AT_ONCE = 16
 class Diagnosis(Struct):
     kind: str
     name: str
-    status: Literal["ok", "failed"]
+    status: Literal["ok", "warned", "failed"]
     # What was verified, or what to fix.
     detail: str
 
@@ -34,15 +34,18 @@ _Trial = tuple[str, str, object, Callable[[], str]]
 
 
 def examine(environment: Environment, stop: Stop) -> list[Diagnosis]:
+    pipelines = [each for each in all_pipelines(environment).values() if isinstance(each, Pipeline)]
     with Resources(environment) as resources:
-        findings = list(in_parallel(_try, _trials(resources, stop), _AT_ONCE))
+        findings = list(in_parallel(_try, _trials(resources, pipelines, stop), _AT_ONCE))
     stop.check()
+    if warning := unowned_warning(environment, pipelines):
+        findings.append(Diagnosis("owner", "on_failure", "warned", warning))
     return findings
 
 
-def _trials(resources: Resources, stop: Stop) -> Iterator[_Trial]:
+def _trials(resources: Resources, pipelines: list[Pipeline], stop: Stop) -> Iterator[_Trial]:
     environment = resources.environment
-    inboxes = set(_stages_read(environment))
+    inboxes = set(_stages_read(pipelines))
     yield "state", environment.name, environment.state, partial(probe_state, environment)
     for name, warehouse in environment.warehouses.items():
         yield "warehouse", name, warehouse, partial(_probe_warehouse, resources, name, stop)
@@ -77,8 +80,8 @@ def _probe_channel(resources: Resources, name: str) -> str:
     return f"{found}; every message is redirected to {testers}" if testers else found
 
 
-def _stages_read(environment: Environment) -> Iterator[str]:
-    for pipeline in all_pipelines(environment).values():
-        for task in pipeline.tasks.values() if isinstance(pipeline, Pipeline) else ():
+def _stages_read(pipelines: list[Pipeline]) -> Iterator[str]:
+    for pipeline in pipelines:
+        for task in pipeline.tasks.values():
             if (files := task.load or task.wait) and files.stage:
                 yield files.stage

@@ -4,6 +4,7 @@ import click
 
 from milkrun.cli.command import FAILED, Call, command
 from milkrun.cli.tables import print_table
+from milkrun.core.text import count
 
 
 @command()
@@ -19,5 +20,7 @@ def doctor(call: Call) -> int:
     else:
         rows = [(each.kind, each.name, each.status, each.detail) for each in findings]
         print_table(["kind", "name", "status", "detail"], rows)
-        click.echo(f"\n{failed} of {len(findings)} failed" if failed else "\nNothing to fix")
+        warned = sum(each.status == "warned" for each in findings)
+        passed = f"Nothing failed, {count(warned, 'warning')}" if warned else "Nothing to fix"
+        click.echo(f"\n{failed} of {len(findings)} failed" if failed else f"\n{passed}")
     return FAILED if failed else 0

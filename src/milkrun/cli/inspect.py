@@ -12,18 +12,20 @@ from milkrun.core.text import count
 @command()
 def validate(call: Call) -> int:
     """Report every problem in the project, without connecting."""
-    problems, notes = call.project.findings()
+    findings = call.project.findings()
+    problems, notes, warnings = findings
     pipelines = count(len(pipeline_files(call.project.root)), "pipeline")
     if call.as_json:
-        found = {"problems": [each._asdict() for each in problems], "notes": [each._asdict() for each in notes]}
+        found = {kind: [each._asdict() for each in listed] for kind, listed in findings._asdict().items()}
         call.print_json({"valid": not problems, **found})
         return WRONG if problems else 0
-    for note in notes:
-        click.echo(harmless(f"{note.file}:{note.line}: note: {note.message}"), err=True)
+    for word, listed in (("note", notes), ("warning", warnings)):
+        for each in listed:
+            click.echo(harmless(f"{each.file}:{each.line}: {word}: {each.message}"), err=True)
     if problems:
         click.echo(harmless("\n".join([*map(str, problems), count(len(problems), "problem")])), err=True)
     else:
-        click.echo(f"{pipelines}, no problems")
+        click.echo(f"{pipelines}, no problems" + (f", {count(len(warnings), 'warning')}" if warnings else ""))
     return WRONG if problems else 0
 
 

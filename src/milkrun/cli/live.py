@@ -2,6 +2,7 @@
 
 import threading
 import time
+from textwrap import indent
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -19,7 +20,8 @@ _SIGNS = {"succeeded": "✓", "failed": "✗", "skipped": "–", "held": "‖", 
 
 
 class LiveObserver(Observer):
-    def __init__(self) -> None:
+    def __init__(self, failures_in_full: bool) -> None:
+        self._failures_in_full = failures_in_full
         self._console = Console(stderr=True, highlight=False)
         self._pending: list[str] = []
         self._running: dict[str, tuple[float, str]] = {}
@@ -43,10 +45,13 @@ class LiveObserver(Observer):
                 return
             started = self._running.pop(task, None)
         line = self._grid()
-        first_line = text.partition("\n")[0]
+        first_line, _, rest = text.partition("\n")
         said = first_line if status in ("succeeded", "failed") else f"{status}: {first_line}"
         self._add(line, Text(_SIGNS[status], STATUS_COLOURS.get(status, "dim")), task, started and started[0], said)
         self._console.print(line)
+        if rest and status == "failed" and self._failures_in_full:
+            # Left for the terminal to wrap, so that a command in it can be copied.
+            self._console.print(Text(indent(harmless(rest), "    ")), soft_wrap=True)
 
     def progress(self, task: str, text: str) -> None:
         with self._lock:

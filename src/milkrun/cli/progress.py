@@ -13,23 +13,27 @@ _SECONDS_BETWEEN_PROGRESS_LINES = 10
 
 
 def terminal_observer() -> Observer:
+    """It says why a task failed, at once and in full. With --json the command adds all but the first line itself."""
+    context = click.get_current_context()
+    in_full = not (context.params.get("as_json") or context.find_root().params.get("as_json"))
     if sys.stderr.isatty():
         from milkrun.cli.live import LiveObserver
 
-        return LiveObserver()
-    return LineObserver()
+        return LiveObserver(in_full)
+    return LineObserver(in_full)
 
 
 class LineObserver(Observer):
-    def __init__(self) -> None:
+    def __init__(self, failures_in_full: bool) -> None:
+        self._failures_in_full = failures_in_full
         self._last_heard: dict[str, float] = {}
 
     def run_started(self, run: Run, tasks: list[str]) -> None:
         click.echo(run_heading(run), err=True)
 
     def task_changed(self, task: str, status: TaskStatus, text: str) -> None:
-        # A failure's whole text follows in the summary.
-        self.note(task, f"{status}: {text.splitlines()[0]}" if text else status)
+        lines = text.splitlines()[: None if status == "failed" and self._failures_in_full else 1]
+        self.note(task, f"{status}: " + "\n    ".join(lines) if lines else status)
 
     def progress(self, task: str, text: str) -> None:
         now = time.monotonic()

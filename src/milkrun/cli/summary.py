@@ -1,6 +1,10 @@
 """The closing summary of a run: what failed, which files were written, and who got what."""
 
+import os
+import stat
+import sys
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 from textwrap import indent
 from typing import TYPE_CHECKING
@@ -25,9 +29,7 @@ def print_summary(result: RunResult, *, preview: bool = False) -> None:
     tasks = list(result.tasks.values())
     records = [*tasks, *(row for rows in result.rows.values() for row in rows)]
     limit = None if preview else _LISTED
-    for task in tasks:
-        if task.status == "failed":
-            _section(coloured("failed", f"{task.task} failed"), str(task.error).splitlines())
+    _print_failures([task for task in tasks if task.status == "failed"], result.started_at)
     _section(coloured("held", "Warnings"), [f"{task.task}: {text}" for task in tasks for text in task.warnings])
     _section("Files", _first(_file_lines(records), limit, "files"))
     if preview:
@@ -37,6 +39,25 @@ def print_summary(result: RunResult, *, preview: bool = False) -> None:
     _section("Alerts", result.alerts)
     _section("Next", result.next_steps)
     click.echo("\n" + closing_line(result))
+
+
+def _print_failures(failed: list[TaskRecord], since: datetime) -> None:
+    """The progress lines have said why, unless the task failed in an earlier attempt."""
+    said = []
+    for task in failed:
+        if task.ended_at and task.ended_at >= since and not _is_a_log_of_its_own():
+            said.append(task.task)
+        else:
+            _section(coloured("failed", f"{task.task} failed"), str(task.error).splitlines())
+    _section(coloured("failed", "Failed"), said)
+
+
+def _is_a_log_of_its_own() -> bool:
+    """Whether standard output is a file that the progress lines do not reach."""
+    with suppress(OSError, ValueError):
+        out, err = (os.fstat(stream.fileno()) for stream in (sys.stdout, sys.stderr))
+        return stat.S_ISREG(out.st_mode) and not os.path.samestat(out, err)
+    return False
 
 
 def print_send_summary(result: "SendResult") -> None:

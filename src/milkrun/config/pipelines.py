@@ -1,6 +1,6 @@
 """Finds and reads a project's pipelines, and collects the problems of the whole project."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,14 +9,20 @@ from zoneinfo import ZoneInfo
 from milkrun.config.bind import ModelReader, Use, first_problems
 from milkrun.config.environment import NAME, SETTINGS_FILE, Environment, read_environment
 from milkrun.config.graph import Graph
+from milkrun.config.model.channels import OutboxSettings
 from milkrun.config.model.pipeline import PipelineFile, Task
+from milkrun.config.model.report import Send
 from milkrun.config.model.settings import Owner
 from milkrun.config.schedules import schedule_of
+from milkrun.config.sql_files import sql_path
+from milkrun.config.validate.coverage import coverage_warning
 from milkrun.config.validate.pipeline import Validator
-from milkrun.config.validate.texts import RoleChecker
+from milkrun.config.validate.texts import SQL_ROLES, RoleChecker
 from milkrun.config.yaml import YamlFile
+from milkrun.core import clock
 from milkrun.core.errors import Problem, ProjectError, UsageError, suggest
 from milkrun.core.schedule import Schedule
+from milkrun.core.text import some
 
 
 class Pipeline(NamedTuple):
@@ -70,8 +76,16 @@ def find_pipeline(environment: Environment, name: str) -> Pipeline:
     return read_pipeline(environment, files[name])
 
 
-def read_pipeline(environment: Environment, paths: list[Path], notes: list[Problem] | None = None) -> Pipeline:
-    """Raises ProjectError with every problem in the file. With a list for `notes`, SQL syntax is checked too."""
+def read_pipeline(
+    environment: Environment,
+    paths: list[Path],
+    notes: list[Problem] | None = None,
+    depends_on: Callable[[Path], None] = lambda _: None,
+) -> Pipeline:
+    """Raises ProjectError with every problem in the file. With a list for `notes`, SQL syntax is checked too.
+
+    `depends_on` is told of each further file that the result depends on, present or not, before that is read.
+    """
     name = paths[0].stem
     file = YamlFile(paths[0], f"pipelines/{paths[0].name}")
     if len(paths) > 1:
@@ -82,6 +96,9 @@ def read_pipeline(environment: Environment, paths: list[Path], notes: list[Probl
     spec = reader.bind(PipelineFile)
     if spec is None:
         raise ProjectError(first_problems(reader.problems))
+    for use in reader.uses:
+        if use.role in SQL_ROLES and (path := sql_path(environment.root, use.text)):
+            depends_on(path)
     params = environment.params_with(spec.params)
     graph = Graph({task_name: task.after for task_name, task in spec.tasks.items()})
     mismatches = starmap(file.problem, Validator(environment, spec, graph).problems(whole=not reader.problems))
@@ -106,12 +123,13 @@ def all_pipelines(environment: Environment, notes: list[Problem] | None = None) 
 class Findings(NamedTuple):
     problems: list[Problem]
     notes: list[Problem]  # Worth knowing, and no reason not to run.
+    warnings: list[Problem]  # Likely to be unintended, and no reason not to run either.
 
 
 def all_findings(root: Path, environment_name: str) -> Findings:
     environment, problems = read_environment(root, environment_name)
     if environment is None:
-        return Findings(problems, [])
+        return Findings(problems, [], [])
     notes: list[Problem] = []
     pipelines = all_pipelines(environment, notes).values()
     problems += (problem for found in pipelines if isinstance(found, ProjectError) for problem in found.problems)
@@ -119,7 +137,61 @@ def all_findings(root: Path, environment_name: str) -> Findings:
     if not problems:
         problems += _unknown_params(environment, valid)
     problems += _shared_paths(valid)
-    return Findings(list(dict.fromkeys(problems)), list(dict.fromkeys(notes)))
+    warnings = list(_uncovered_periods(valid))
+    # While keys are left out or files unread, an owner may only seem to be missing.
+    if not problems and (unowned := unowned_warning(environment, valid)):
+        warnings.append(YamlFile(root / SETTINGS_FILE, SETTINGS_FILE).problem(("on_failure",), unowned))
+    return Findings(list(dict.fromkeys(problems)), list(dict.fromkeys(notes)), warnings)
+
+
+def _uncovered_periods(pipelines: list[Pipeline]) -> Iterator[Problem]:
+    for pipeline in pipelines:
+        schedule, unit = pipeline.schedule, pipeline.spec.period
+        if schedule and unit and (message := coverage_warning(schedule, unit, clock.now())):
+            yield pipeline.file.problem(("schedule",), message)
+
+
+def unowned_warning(
+    environment: Environment, pipelines: Mapping[str, Pipeline | ProjectError] | Iterable[Pipeline | ProjectError]
+) -> str | None:
+    """What to tell the user if a failure would reach nobody. Broken pipelines are passed over."""
+    found = pipelines.values() if isinstance(pipelines, Mapping) else pipelines
+    valid = [each for each in found if isinstance(each, Pipeline)]
+
+    def of(names: list[str]) -> str:
+        return "a run" if len(names) == len(valid) else f"a run of {some(names, 3)}"
+
+    unowned = [each.name for each in valid if not _names_somebody(environment, each.owner)]
+    if unowned or not (valid or _names_somebody(environment, environment.owner)):
+        fix = f'write "on_failure: {{to: you@example.com}}" in {SETTINGS_FILE}'
+        if any(each.owner for each in valid if each.name in unowned) or environment.owner:
+            fix = 'add "to" under "on_failure"'
+        return f"nobody would be told if {of(unowned)} failed; {fix}"
+    if unheard := [each.name for each in valid if _alerts_stay_while_reports_leave(environment, each)]:
+        return (
+            f"nobody would be told if {of(unheard)} failed: reports are really sent, but alerts are only written to an "
+            'outbox; give "on_failure" a "channel" that sends'
+        )
+    return None
+
+
+def _names_somebody(environment: Environment, owner: Owner | None) -> bool:
+    channel = environment.channels.get(owner.channel) if owner else None
+    return bool(owner and (owner.to or (channel and not channel.needs_addresses)))
+
+
+def _alerts_stay_while_reports_leave(environment: Environment, pipeline: Pipeline) -> bool:
+    if not (pipeline.owner and isinstance(environment.channels.get(pipeline.owner.channel), OutboxSettings)):
+        return False
+    sends = (send for task in pipeline.tasks.values() if task.report for send in task.report.send)
+    return any(_leaves(environment, send) for send in sends)
+
+
+def _leaves(environment: Environment, send: Send) -> bool:
+    if stage := environment.stages.get(send.stage or ""):
+        return "://" in stage.url or "${" in stage.url
+    channel = environment.channels.get(send.channel)
+    return bool(channel and not channel.redirect_to and not isinstance(channel, OutboxSettings))
 
 
 def _unknown_params(environment: Environment, pipelines: list[Pipeline]) -> Iterator[Problem]:

@@ -11,10 +11,18 @@ def names_sql_file(source: str) -> bool:
     return source.lower().endswith(".sql") and not any(sign in source for sign in ("\n", "--", ";"))
 
 
+def sql_path(root: Path, source: str) -> Path | None:
+    return root / _file_name(source) if names_sql_file(source) else None
+
+
+def _file_name(source: str) -> str:
+    return source.strip().replace("\\", "/")
+
+
 def sql_text(root: Path, source: str) -> str:
     if not names_sql_file(source):
         return source
-    name = source.strip().replace("\\", "/")
+    name = _file_name(source)
     if not (root / name).is_file():
         known = [
             path.relative_to(root).as_posix() for depth in ("", "*/", "*/*/") for path in root.glob(depth + "*.sql")

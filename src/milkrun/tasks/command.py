@@ -15,10 +15,11 @@ from pathlib import Path
 
 from milkrun.config.templates.render import render_with_variables
 from milkrun.core.errors import MilkrunError
-from milkrun.core.redaction import redact
+from milkrun.core.run import DEFAULT_ENVIRONMENT
 from milkrun.core.stop import Stop
 from milkrun.core.text import text_of
 from milkrun.core.variables import SEND_VARIABLE, read_variable, sending_allowed
+from milkrun.tasks.command_output import lines_of
 from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.warehouses.base import SingleProcessSource
 
@@ -89,7 +90,6 @@ def _signal_all(process: Process, number: int) -> bool:
 
 _LINES_KEPT = 200
 _LINES_IN_AN_ERROR = 15
-_LONGEST_LINE = 10_000
 
 
 def run_command(context: TaskContext) -> TaskResult:
@@ -109,18 +109,29 @@ def run_command(context: TaskContext) -> TaskResult:
     with _warehouse_to_itself(context), watchdog() as watch:
         context.resources.release_idle()
         watch(process := _started(words, context.resources.environment.root, environment))
-        output = _output_until_exit(context, process)
+        output, printed = _output_until_exit(context, process)
     context.stop.check()
+    details: dict[str, object] = {"output": output}
+    if printed > len(output):
+        details["output_cut"] = _cut_note(context, len(output), printed)
     if process.returncode:
         how = (
             f"was ended by signal {-process.returncode}"
             if process.returncode < 0
             else f"exited with code {process.returncode}"
         )
-        message = "\n".join([f"{words[0]} {how}", *output[-_LINES_IN_AN_ERROR:]])
+        cut = [f"({_cut_note(context, _LINES_IN_AN_ERROR, printed)})"] if printed > _LINES_IN_AN_ERROR else []
+        message = "\n".join([f"{words[0]} {how}", *cut, *output[-_LINES_IN_AN_ERROR:]])
         # Only the command knows why it failed, so `retries` is taken at its word, unless it was cut off.
-        raise MilkrunError(message, retryable=process.returncode > 0, details={"output": output})
-    return TaskResult(f"{words[0]} exited with code 0", {"output": output})
+        raise MilkrunError(message, retryable=process.returncode > 0, details=details)
+    return TaskResult(f"{words[0]} exited with code 0", details)
+
+
+def _cut_note(context: TaskContext, shown: int, printed: int) -> str:
+    run = context.run
+    environment = "" if run.environment == DEFAULT_ENVIRONMENT else f" --env {run.environment}"
+    command = f"milkrun logs {run.pipeline} --date {run.date} --task {context.name}{environment}"
+    return f"the last {shown:,} of {printed:,} lines; to read from the start: {command}"
 
 
 def _warehouse_to_itself(context: TaskContext) -> AbstractContextManager[None]:
@@ -162,19 +173,21 @@ def _run_values(context: TaskContext) -> dict[str, str]:
     return values | {"MILKRUN_ENV": context.run.environment, SEND_VARIABLE: text_of(sends)}
 
 
-def _output_until_exit(context: TaskContext, process: Process) -> list[str]:
-    lines: deque[str] = deque(maxlen=_LINES_KEPT)
+def _output_until_exit(context: TaskContext, process: Process) -> tuple[list[str], int]:
+    """Its last lines, and how many it printed in all."""
+    lines: deque[tuple[int, str]] = deque(maxlen=_LINES_KEPT)
 
     def read() -> None:
         assert process.stdout
-        with TextIOWrapper(process.stdout, errors="replace") as stream:
-            while line := stream.readline(_LONGEST_LINE):
-                lines.append(redact(line.rstrip()))
-                context.output(lines[-1])
+        with TextIOWrapper(process.stdout, errors="replace", newline="") as stream:
+            for number, line in enumerate(lines_of(stream, context.progress), 1):
+                lines.append((number, line))
+                context.output(line)
 
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
     wait_for(process, context.stop)
     # A child that it left in the background may keep the pipe open for good.
     reader.join(timeout=1)
-    return list(lines)
+    kept = list(lines)
+    return [line for _, line in kept], kept[-1][0] if kept else 0

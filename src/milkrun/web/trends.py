@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from milkrun.state.views import PastDetails
+from milkrun.tasks.check.labels import numbered
 
 RUNS_IN_A_TREND = 30
 
@@ -54,9 +55,10 @@ def trends_of(history: Sequence[PastDetails]) -> list[TaskTrend]:
 
 
 def _figures(details: _Details) -> Iterator[tuple[int, str, int | None]]:
-    for rule in details.rules:
+    # Stored results are not trusted to have distinct labels: two figures under one label would lose one.
+    for rule, label in zip(details.rules, numbered(rule.rule for rule in details.rules), strict=True):
         # A rule such as row_count fails as a whole, which counts as one failure.
-        yield 0, f"failures of {rule.rule}", rule.failing_count or int(rule.status != "passed")
+        yield 0, f"failures of {label}", rule.failing_count or int(rule.status != "passed")
     yield 1, "rejected rows", details.rejected
     yield 2, "rows", details.rows
     for column in details.metrics:

@@ -21,7 +21,7 @@ from milkrun.core.variables import VARIABLE
 if TYPE_CHECKING:
     from milkrun.config.validate.syntax import SyntaxChecker
 
-_SQL_ROLES = ("script", "query", "condition", "expression")
+SQL_ROLES = ("script", "query", "condition", "expression")
 _ROLES_WITH_VARIABLES = ("secret", "addresses")
 
 
@@ -44,7 +44,7 @@ class RoleChecker:
     def problems(self, use: Use) -> Iterator[Problem]:
         task = self._spec.tasks.get(str(use.path[1])) if use.path[0] == "tasks" else None
         try:
-            if use.role in _SQL_ROLES:
+            if use.role in SQL_ROLES:
                 yield from self._sql(use, task)
             elif use.role in ("warehouse", "stage", "channel", "zone"):
                 yield from self._name(use)

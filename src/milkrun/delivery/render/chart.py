@@ -14,9 +14,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from milkrun.config.model.report import Chart
 from milkrun.core.text import count, shorten
+from milkrun.delivery.render.chart_values import LARGEST, drawn_rows, values_of, why_no_chart
 from milkrun.delivery.render.formats import formatted
 from milkrun.delivery.render.style import COLOURS, FAINT, INK, RULE, WIDTH
-from milkrun.state.reports import CHART_ROWS, Excerpt
+from milkrun.state.reports import Excerpt
 
 Point = tuple[float, float]
 # Drawn at twice the size that is shown, which is sharp on dense screens and smooths the lines on others.
@@ -97,11 +98,9 @@ def _around(centre: Point, radius: float) -> list[Point]:
 
 
 _STAND_INS = "This chart's font lacks some characters, so a row's or column's number stands for its name."
-_MOST_ROWS = {"bar": 20, "column": 40}
 _ZERO_LINE = "#9aa5b1"
 _LINE = 20
 _TURNED_LABEL = 110
-_LARGEST = 1e300
 
 
 class _ChartSeries(NamedTuple):
@@ -122,18 +121,16 @@ class _Axis(NamedTuple):
 
 
 def draw_chart(excerpt: Excerpt) -> bytes | None:
-    """None when there is nothing to draw."""
-    if not (chart := excerpt.chart):
+    """None when there is nothing to draw. The sheet's table then says why."""
+    if not (chart := excerpt.chart) or why_no_chart(excerpt):
         return None
-    rows = excerpt.rows[: _MOST_ROWS.get(chart.type, CHART_ROWS)]
+    rows = drawn_rows(excerpt)
     title, labels, names, stand_ins = _wording(excerpt, chart, rows)
     series = [
-        _ChartSeries(name, [_value(row[excerpt.columns.index(y)]) for row in rows], excerpt.formats.get(y), colour)
+        _ChartSeries(name, values_of(excerpt, y), excerpt.formats.get(y), colour)
         for y, name, colour in zip(chart.y, names, COLOURS, strict=False)
     ]
     drawable = [value for each in series for value in each.values if value is not None]
-    if not drawable or (chart.type == "pie" and max(drawable) <= 0):
-        return None
     cuts = _notes(excerpt, len(rows), len(series), sum(value < 0 for value in drawable))
     notes = [line for line in (" ".join(cuts), _STAND_INS if stand_ins else "") if line]
     legend = _legend_places(series) if len(series) > 1 else []
@@ -184,15 +181,11 @@ def _notes(excerpt: Excerpt, rows: int, series: int, negatives: int) -> list[str
     return notes
 
 
-def _value(text: str | None) -> float | None:
-    return float(text) if text is not None and abs(float(text)) < _LARGEST else None
-
-
 def _axis(values: list[float], codes: set[str | None], *, from_zero: bool) -> _Axis:
     low, high = min(values), max(values)
     if from_zero or high - low <= abs(high) * 1e-9:
         low, high = min(low, 0), max(high, 0)
-    high = high if high - low > 1 / _LARGEST else low + 1
+    high = high if high - low > 1 / LARGEST else low + 1
     rough = Decimal(high - low) / 5
     step = next(step for factor in (1, 2, 5, 10) if (step := Decimal(factor).scaleb(rough.adjusted())) >= rough)
     first, last = math.floor(Decimal(repr(low)) / step), math.ceil(Decimal(repr(high)) / step)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from milkrun.core.text import count, shorten
+from milkrun.delivery.render.chart_values import why_no_chart
 from milkrun.delivery.render.formats import NUMBERS, formatted
 from milkrun.delivery.render.style import as_html, element, note
 from milkrun.state.reports import TABLE_ROWS, Excerpt
@@ -22,13 +23,13 @@ def table_html(excerpt: Excerpt) -> str:
         return f"<tr>{''.join(element(tag, as_html(cell), styles[at]) for at, cell in enumerate(cells))}</tr>"
 
     lines = [line("th", header).replace("white-space:nowrap;", ""), *(line("td", row) for row in rows)]
-    cut = _cut(excerpt)
-    return element("table", "\n".join(lines), "width:100%;") + (note(cut) if cut else "")
+    notes = _notes(excerpt)
+    return element("table", "\n".join(lines), "width:100%;") + (note(notes) if notes else "")
 
 
 def table_text(excerpt: Excerpt) -> str:
     table = aligned(_cells(excerpt), [kind in NUMBERS for kind in excerpt.kinds])
-    return "\n\n".join(filter(None, [excerpt.sheet, table, _cut(excerpt)]))
+    return "\n\n".join(filter(None, [excerpt.sheet, table, _notes(excerpt)]))
 
 
 def aligned(rows: list[list[str]], to_the_right: Sequence[bool]) -> str:
@@ -51,7 +52,7 @@ def _cells(excerpt: Excerpt) -> list[list[str]]:
     return [excerpt.columns[:_COLUMNS], *rows]
 
 
-def _cut(excerpt: Excerpt) -> str:
+def _notes(excerpt: Excerpt) -> str:
     if not excerpt.total_rows:
         return "No rows."
     cuts = [
@@ -59,4 +60,4 @@ def _cut(excerpt: Excerpt) -> str:
         for shown, total, noun in ((TABLE_ROWS, excerpt.total_rows, "row"), (_COLUMNS, len(excerpt.columns), "column"))
         if total > shown
     ]
-    return f"Showing {' and '.join(cuts)}." if cuts else ""
+    return " ".join(filter(None, [f"Showing {' and '.join(cuts)}." if cuts else "", why_no_chart(excerpt)]))

@@ -2,8 +2,10 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from milkrun.config.environment import SETTINGS_FILE, Environment
@@ -11,6 +13,9 @@ from milkrun.config.pipelines import Pipeline, pipeline_files, read_pipeline
 from milkrun.core.errors import MilkrunError, ProjectError
 
 _Stamp = tuple[int, int, int]
+
+# What broke a pipeline may be in no file, such as a failed read.
+_SECONDS_UNTIL_BROKEN_IS_READ_AGAIN = 60
 
 
 class ProjectFiles:
@@ -24,6 +29,9 @@ class ProjectFiles:
         self._settings_stamp = _stamp(self.environment.root / SETTINGS_FILE)
         self._stamps: dict[str, _Stamp] = {}
         self._files: dict[str, list[Path]] = {}
+        # By pipeline: the further files that it depends on, as they were before it was last read, and when that was.
+        self._dependencies: dict[str, dict[Path, _Stamp]] = {}
+        self._read_at: dict[str, float] = {}
         self._pipelines: dict[str, Pipeline | ProjectError] = {}
         self._lock = threading.RLock()
         self.refresh()
@@ -42,8 +50,10 @@ class ProjectFiles:
                 kept = {name: found for name, found in self._pipelines.items() if name not in changed}
                 self._pipelines = {name: kept.get(name) or self._read(name) for name in self._files}
                 self.edition += 1
+            stamp, long_ago = cache(_stamp), time.monotonic() - _SECONDS_UNTIL_BROKEN_IS_READ_AGAIN
             for name, found in self._pipelines.items():
-                if isinstance(found, ProjectError):  # Its problem may be in a .sql file.
+                is_stale = any(stamp(path) != before for path, before in self._dependencies[name].items())
+                if is_stale or (isinstance(found, ProjectError) and self._read_at[name] < long_ago):
                     self.reread(name)
 
     def reread(self, name: str) -> Pipeline | None:
@@ -58,8 +68,14 @@ class ProjectFiles:
             return found if isinstance(found, Pipeline) else None
 
     def _read(self, name: str) -> Pipeline | ProjectError:
+        stamps: dict[Path, _Stamp] = {}
+        self._dependencies[name], self._read_at[name] = stamps, time.monotonic()
+
+        def depends_on(path: Path) -> None:
+            stamps.setdefault(path, _stamp(path))
+
         try:
-            return read_pipeline(self.environment, self._files[name])
+            return read_pipeline(self.environment, self._files[name], depends_on=depends_on)
         except ProjectError as error:
             return error
 
@@ -85,7 +101,7 @@ def _essence(found: Pipeline | ProjectError) -> object:
 
 
 def _stamp(file: Path | os.DirEntry[str]) -> _Stamp:
-    with suppress(OSError):
+    with suppress(OSError, ValueError):  # A name with a NUL in it is a ValueError.
         status = file.stat()
         return status.st_mtime_ns, status.st_ctime_ns, status.st_size
     return 0, 0, 0

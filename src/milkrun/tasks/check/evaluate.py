@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from milkrun.config.model.quality import Rule
 from milkrun.core.errors import MilkrunError, Stopped
 from milkrun.core.kinds import RULES
+from milkrun.tasks.check.labels import distinct_labels, named
 from milkrun.tasks.check.rules.base import CheckContext, Expectation, Failures, Finding
 from milkrun.tasks.check.samples import sample_of
 from milkrun.warehouses.types import TableName
@@ -64,6 +65,9 @@ class RuleResult(NamedTuple):
     failures: Failures | None = None
     # Its `into` does not hold its failing rows, so no report may follow, whatever the severity.
     blocks: bool = False
+    # Where all its failing rows can be seen: in a table, and by a query that works outside the check.
+    kept_in: str | None = None
+    query: str | None = None
 
 
 def evaluate(rules: list[Rule], checking: CheckContext) -> list[RuleResult]:
@@ -72,7 +76,9 @@ def evaluate(rules: list[Rule], checking: CheckContext) -> list[RuleResult]:
         raise MilkrunError('two rules have the same "into"; give each a table of its own')
     with closing(checking):
         by_rule = _evaluated(rules, checking)
-        return [outcome for outcomes in by_rule for outcome in _kept(outcomes, checking)]
+        results = [outcome for outcomes in by_rule for outcome in _kept(outcomes, checking)]
+    labels = distinct_labels([(each.rule, each.label) for each in results], checking.spec)
+    return [each._replace(label=label) for each, label in zip(results, labels, strict=True)]
 
 
 def _evaluated(rules: list[Rule], checking: CheckContext) -> list[list[RuleResult]]:
@@ -146,7 +152,8 @@ def _outcome(rule: Rule, expectation: Expectation, measured: Any, checking: Chec
         finding = finding._replace(sample=sample)
     elif finding.evidence:
         finding = finding._replace(found=f"{finding.found}; {finding.evidence}")
-    return RuleResult(rule, f"{rule.name} ({label})" if rule.name else label, expected, finding, failures)
+    query = failures.rows if failures and finding.rows and checking.outlasts(failures.rows) else None
+    return RuleResult(rule, named(rule, label), expected, finding, failures, query=query)
 
 
 def _kept(outcomes: list[RuleResult], checking: CheckContext) -> list[RuleResult]:
@@ -169,4 +176,4 @@ def _kept(outcomes: list[RuleResult], checking: CheckContext) -> list[RuleResult
         with suppress(MilkrunError):  # The outcome holds what follows in any case.
             table.remove()
         return [*outcomes, RuleResult(rule, f"into {checking.context.render(into)}", None, finding, blocks=True)]
-    return outcomes
+    return [each._replace(kept_in=checking.context.render(into)) if each.finding.rows else each for each in outcomes]

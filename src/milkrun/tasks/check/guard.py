@@ -140,7 +140,7 @@ def _verifier(check: TaskContext, reader: TaskContext, warehouse: Warehouse) -> 
     def verify() -> None:
         with errors():
             outcomes = [outcome for by_rule in judge() for outcome in by_rule]
-        if failures := explain_failures(outcomes, spec):
+        if failures := explain_failures(outcomes, spec, check):
             headline = f"the rows changed after {name} had passed, so nothing was built; fix them and retry"
             raise MilkrunError("\n".join([headline, *failures]))
 

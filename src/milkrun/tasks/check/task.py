@@ -1,10 +1,13 @@
 """The check task: records what the rules found, and fails if one that matters is broken."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
 from milkrun.config.model.quality import Check
+from milkrun.config.templates.scope import is_template
 from milkrun.core.errors import MilkrunError
+from milkrun.core.run import DEFAULT_ENVIRONMENT
 from milkrun.core.text import count
 from milkrun.tasks.check.evaluate import RuleResult, evaluate
 from milkrun.tasks.check.rules.base import CheckContext
@@ -27,6 +30,7 @@ LAYOUT: ResultColumns = {
     "observed": "nested",
 }
 _SAMPLES_IN_A_MESSAGE = 3
+_LONGEST_QUERY_IN_A_MESSAGE = 400
 
 
 def run_check(context: TaskContext) -> TaskResult:
@@ -35,19 +39,19 @@ def run_check(context: TaskContext) -> TaskResult:
     table = spec.table and context.render(spec.table)
     with context.warehouse() as warehouse:
         outcomes = evaluate(spec.rules, CheckContext(context, warehouse, spec))
-        results = [{"table_name": table, **_result(outcome, spec)} for outcome in outcomes]
+        results = [{"table_name": table, **_result(outcome, spec, context)} for outcome in outcomes]
         replace_results(context, warehouse, CHECKS_TABLE, LAYOUT, results)
     result = _verdict(results, f" on {table}" if table else "")
     result.warnings += [f"{outcome.label}: {outcome.finding.remark}" for outcome in outcomes if outcome.finding.remark]
     return result
 
 
-def explain_failures(outcomes: Iterable[RuleResult], spec: Check) -> list[str]:
+def explain_failures(outcomes: Iterable[RuleResult], spec: Check, context: TaskContext) -> list[str]:
     """As a failed check explains them."""
-    return _explained(_result(outcome, spec) for outcome in outcomes if not outcome.finding.passed)
+    return _explained(_result(outcome, spec, context) for outcome in outcomes if not outcome.finding.passed)
 
 
-def _result(outcome: RuleResult, spec: Check) -> dict[str, Any]:
+def _result(outcome: RuleResult, spec: Check, context: TaskContext) -> dict[str, Any]:
     finding = outcome.finding
     severity = "error" if outcome.blocks else outcome.rule.severity or spec.severity
     return {
@@ -61,7 +65,21 @@ def _result(outcome: RuleResult, spec: Check) -> dict[str, Any]:
         "sample": list(finding.sample),
         "topic": finding.topic,
         "observed": finding.observed,
+        "into": outcome.kept_in,
+        "query": outcome.query,
+        "command": _command(outcome, context),
     }
+
+
+def _command(outcome: RuleResult, context: TaskContext) -> str | None:
+    """One line that lists all the failing rows, if the query is fit for that."""
+    query = outcome.query
+    if not query or len(query) > _LONGEST_QUERY_IN_A_MESSAGE or not query.isprintable() or is_template(query):
+        return None
+    words = ["milkrun", "sql", query]
+    words += ["--warehouse", context.task.warehouse] if context.task.warehouse else []
+    words += ["--env", context.run.environment] if context.run.environment != DEFAULT_ENVIRONMENT else []
+    return shlex.join(words)
 
 
 def _verdict(results: list[dict[str, Any]], on_table: str) -> TaskResult:
@@ -84,6 +102,17 @@ def _explained(results: Iterable[dict[str, Any]]) -> list[str]:
             return f"{result['rule']}: could not be evaluated: {result['found']}"
         optional = DESCRIPTION if result["kind"] == "reconcile" else ()
         samples = (f"\n  {sample_line(sample, optional)}" for sample in result["sample"][:_SAMPLES_IN_A_MESSAGE])
-        return f"{result['rule']}: expected {result['expected']}, found {result['found']}{''.join(samples)}"
+        is_cut = (result["failing_count"] or 0) > len(result["sample"][:_SAMPLES_IN_A_MESSAGE])
+        rows = "".join(samples) + (f"\n  {_way_to_all_rows(result)}" if is_cut else "")
+        return f"{result['rule']}: expected {result['expected']}, found {result['found']}{rows}"
 
     return [explain(result) for result in results]
+
+
+def _way_to_all_rows(result: dict[str, Any]) -> str:
+    if result["into"]:
+        return f"all failing rows are in the table {result['into']}"
+    if result["command"]:
+        return f"to list all failing rows: {result['command']}"
+    shown = "; their query is on the run's page, and in --json" if result["query"] else ""
+    return f'to keep all failing rows in a table, add "into" to the rule{shown}'

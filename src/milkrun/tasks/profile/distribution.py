@@ -12,6 +12,7 @@ KINDS = ("integer", "decimal", "float", "date", "timestamp", "timestamptz")
 _STEPPED = ("integer", "date")
 # Sums of floats differ in their last digits with the order of adding.
 _DIGITS = 12
+_DIGITS_OF_A_WIDTH = 6
 
 # Over the distinct values as numbers `x`, each `n` times.
 AGGREGATES = {
@@ -22,13 +23,33 @@ AGGREGATES = {
 }
 
 
-def width_sql(column_type: ColumnType) -> str:
-    return f"CEIL((high - low + 1) / {BINS})" if column_type.kind in _STEPPED else f"(high - low) / {BINS}"
+def with_edges(figures: str, column_type: ColumnType) -> str:
+    """Adds `edge1` to `edge9`, where the bins after the first begin, to a query of the aggregates.
+
+    They are rounded here, so that rows are compared with the very numbers that are printed.
+    """
+    if column_type.kind in _STEPPED:
+        width, digits = f"CEIL((high - low + 1) / {BINS})", "0"
+    elif column_type.is_number:
+        width, digits = f"(high - low) / {BINS}", f"LEAST({_DIGITS_OF_A_WIDTH} - CEIL(LN(width) / LN(10)), 300)"
+    else:  # Seconds, or microseconds.
+        width, digits = f"(high - low) / {BINS}", "CASE WHEN width >= 10 THEN 0 ELSE 6 END"
+    # A power of ten is exact as a float, and its inverse is not.
+    up, down = (f"CASE WHEN width > 0 THEN POWER(10, GREATEST({sign}({digits}), 0)) END" for sign in ("", "-"))
+    edges = (
+        f"ROUND((low + {number} * width) * scale_up / scale_down) * scale_down / scale_up AS edge{number}"
+        for number in range(1, BINS)
+    )
+    return f"""SELECT scaled.*, {", ".join(edges)} FROM (
+        SELECT spaced.*, {up} AS scale_up, {down} AS scale_down FROM (
+            SELECT measured.*, CASE WHEN high > low THEN {width} END AS width FROM ({figures}) AS measured
+        ) AS spaced) AS scaled"""
 
 
 def bin_sql(column_type: ColumnType) -> str:
-    width = width_sql(column_type)
-    return f"CASE WHEN {width} > 0 THEN LEAST(FLOOR((x - low) / ({width})), {BINS - 1}) ELSE 0 END"
+    # On its way to a float, a decimal that equals an edge may land one step below it.
+    x = "x + ABS(x) * 3e-16" if column_type.kind == "decimal" else "x"
+    return f"CASE {' '.join(f'WHEN {x} >= edge{number} THEN {number}' for number in range(BINS - 1, 0, -1))} ELSE 0 END"
 
 
 def distribution(
@@ -43,18 +64,30 @@ def distribution(
         found["mean"] = _rounded(figures["average"])
         if rows > 1:
             found["stddev"] = _rounded((sum(squares for _, squares in bins.values()) / (rows - 1)) ** 0.5)
-    low, high, width = figures["low"], figures["high"], figures["width"]
+    found["histogram"] = _histogram(
+        figures, [bins.get(at, (0, 0))[0] for at in range(max(bins) + 1)], column_type, zone
+    )
+    return found
+
+
+def _histogram(
+    figures: Mapping[str, Any], counts: list[int], column_type: ColumnType, zone: tzinfo
+) -> list[dict[str, Any]]:
+    low, high = figures["low"], figures["high"]
+    edges = [min(max(float(figures[f"edge{number}"]), low), high) for number in range(1, len(counts))]
+    first, last = _edge(low, column_type, zone), _edge(high, column_type, zone)
+    if column_type.kind in ("integer", "decimal") and figures["numbers"] == figures["not_null_count"]:
+        # These may have more digits than a float.
+        first, last = (_without_zeros(figures[end]) for end in ("min_value", "max_value"))
     # A bin of whole numbers or days includes its last; any other ends where the next begins.
     short_of_next = 1 if column_type.kind in _STEPPED else 0
-    found["histogram"] = [
-        {
-            "from": _edge(low + number * width, column_type, zone),
-            "to": _edge(min(low + (number + 1) * width - short_of_next, high), column_type, zone),
-            "count": bins.get(number, (0, 0))[0],
-        }
-        for number in range(max(bins) + 1)
-    ]
-    return found
+    starts = [first, *(_edge(edge, column_type, zone) for edge in edges)]
+    ends = [*(_edge(edge - short_of_next, column_type, zone) for edge in edges), last]
+    return [{"from": start, "to": end, "count": n} for start, end, n in zip(starts, ends, counts, strict=True)]
+
+
+def _without_zeros(number: str) -> str:
+    return number.rstrip("0").removesuffix(".") if "." in number else number
 
 
 def _rounded(number: float) -> float:
@@ -65,6 +98,6 @@ def _edge(number: float, column_type: ColumnType, zone: tzinfo) -> str:
     if column_type.kind == "date":
         return text_of(date(1970, 1, 1) + timedelta(days=number))
     if column_type.is_number:
-        return str(int(number)) if column_type.kind == "integer" else f"{number:.{_DIGITS}g}"
-    moment = datetime(1970, 1, 1) + timedelta(seconds=int(number))
+        return str(int(number)) if column_type.kind == "integer" else repr(number + 0.0).removesuffix(".0")
+    moment = datetime(1970, 1, 1) + timedelta(seconds=number)
     return str(moment.replace(tzinfo=UTC).astimezone(zone) if column_type.kind == "timestamptz" else moment)

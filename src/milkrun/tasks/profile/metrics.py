@@ -103,11 +103,11 @@ def _query(dialect: Dialect, counted: str, value_type: ColumnType) -> str:
         binned = f"""UNION ALL SELECT {distribution.bin_sql(value_type)}, NULL, SUM(n),
                          SUM((x - average) * (x - average) * n)
                      FROM (SELECT n{as_number} FROM counted) AS numbers, figures WHERE x IS NOT NULL GROUP BY 1"""
-    width = f", {distribution.width_sql(value_type)} AS width" if binned else ""
+    figures = f"SELECT {', '.join(f'{sql} AS {metric}' for metric, sql in aggregates.items())} FROM classed"
     return f"""WITH counted AS ({counted}), classed AS (
                 SELECT v, n, {_class_of(dialect, value_type)} AS class{as_number} FROM counted {dialect.computed_once}
             ), figures AS (
-                SELECT {", ".join(f"{sql} AS {metric}" for metric, sql in aggregates.items())} FROM classed
+                {distribution.with_edges(figures, value_type) if binned else figures}
             ), frequent AS (
                 SELECT v, n FROM counted WHERE v IS NOT NULL ORDER BY n DESC, v LIMIT 10
             ), listed AS (
@@ -115,7 +115,7 @@ def _query(dialect: Dialect, counted: str, value_type: ColumnType) -> str:
                     n, {dialect.literal(0.0)} AS squares
                 FROM frequent {binned}
             )
-            SELECT place, shown, n, squares, figures.*{width} FROM figures LEFT JOIN listed ON TRUE ORDER BY place"""
+            SELECT place, shown, n, squares, figures.* FROM figures LEFT JOIN listed ON TRUE ORDER BY place"""
 
 
 def _metrics(result: Rows, value_type: ColumnType, zone: tzinfo) -> dict[str, Any]:

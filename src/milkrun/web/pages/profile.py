@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from milkrun.core.text import shorten, text_of
 from milkrun.tasks.check.samples import shown
 from milkrun.web.pages.render import render_page
-from milkrun.web.pages.trends import CLASSES, WHOLE_TABLE, Row, Trends, trends_by_column
+from milkrun.web.pages.trends import CLASSES, CLASSES_OF_NUMBERS, WHOLE_TABLE, Row, Trends, trends_by_column
 
 # All lines share these, so that a wide table with a long history still opens quickly.
 _POINTS_ON_A_PAGE = 150_000
@@ -35,6 +35,7 @@ def profile_page(
         tables=parts,
         where=where,
         classes=CLASSES,
+        classes_of_numbers=CLASSES_OF_NUMBERS,
         value=_value,
         most_points=min(max(_POINTS_ON_A_PAGE // (lines or 1), fewest), most),
     )

@@ -5,7 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from milkrun.core.text import count, shorten
-from milkrun.web.pages import charts, figures
+from milkrun.web.pages import charts, figures, spaces
 
 PAGES = Environment(
     loader=PackageLoader("milkrun.web.pages"),
@@ -15,6 +15,7 @@ PAGES = Environment(
     lstrip_blocks=True,
 )
 PAGES.filters.update(counted=count, shorten=shorten, figure=figures.figure, percent=figures.percent)
+PAGES.filters.update(visible=spaces.visible)
 PAGES.globals.update(bars=charts.bars, meter=charts.meter, trend=charts.trend)
 
 

@@ -18,6 +18,8 @@ CLASSES = {
     "contains_special_char_count": "special characters",
     "blank_count": "blank",
 }
+# In a number, that is all that a special character can be.
+CLASSES_OF_NUMBERS = CLASSES | {"contains_special_char_count": "with a point or sign"}
 _LABELS = {
     "total_count": "rows",
     "not_null_count": "not null",
@@ -126,7 +128,7 @@ def _add(trends: list[Trend], new: Trend) -> None:
 
 
 def _metrics(rows: list[Row], has_numbers: bool) -> Iterable[tuple[str, list[Any], bool]]:
-    for metric, label in _LABELS.items():
+    for metric, label in (_LABELS | (CLASSES_OF_NUMBERS if has_numbers else {})).items():
         # The least of a text column may look like a number, but is not the least number.
         yield label, [row[metric] for row in rows], has_numbers or metric not in ("min_value", "max_value")
     for name in dict.fromkeys(name for row in rows for name in row["custom"] or ()):

@@ -103,8 +103,8 @@ def _spread(groups: list[list[float]], is_relative: bool) -> float:
 def anomaly(spec: Anomaly, check: CheckContext) -> Iterator[Expectation]:
     column = check.column(spec.column) if spec.column else None
     what = spec.sql or (f"{spec.metric} of {column.name}" if column else "total_count")
-    topic = f"anomaly {check.subject.name}: {what}"
-    observed = earlier_observations(check, topic, spec.since)
+    label, topic = f"anomaly {what}", f"anomaly {check.subject.name}: {what}"
+    observed = earlier_observations(check, spec, label, topic, spec.since)
     history = [Point(at, value) for at, value in observed if value is not None]
     bands = expected_bands(history, check.context.run.local_time, spec.deviations)
 
@@ -122,7 +122,7 @@ def anomaly(spec: Anomaly, check: CheckContext) -> Iterator[Expectation]:
     ranges = " or ".join(f"{_shown(low)} to {_shown(high)}" for low, high in bands)
     aggregate = check.context.expression(spec.sql, check.warehouse) if spec.sql else "COUNT(*)"
     expected = f"{ranges}, going by {len(history):,} earlier runs" if bands else "nothing yet"
-    yield Expectation(f"anomaly {what}", expected, judge, None if column else aggregate)
+    yield Expectation(label, expected, judge, None if column else aggregate)
 
 
 def _as_number(value: Any, what: str) -> float | None:

@@ -77,6 +77,10 @@ class CheckContext:
         self._spec = spec
         self._temporary_tables: list[str] = []
 
+    @property
+    def spec(self) -> Check:
+        return self._spec
+
     @cached_property
     def subject(self) -> Subject:
         table = self.warehouse.existing_table(self.context.render(self._spec.table or ""))
@@ -109,6 +113,10 @@ class CheckContext:
         self.warehouse.execute(f"CREATE TEMPORARY TABLE {name} ({', '.join(declarations)})")
         self._temporary_tables.append(name)
         return name
+
+    def outlasts(self, query: str) -> bool:
+        """Whether the query still works once the check has ended."""
+        return not any(name in query for name in self._temporary_tables)
 
     def close(self) -> None:
         for name in self._temporary_tables:

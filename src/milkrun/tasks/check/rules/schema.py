@@ -14,7 +14,7 @@ def schema(spec: Schema | str, check: CheckContext) -> Iterator[Expectation]:
     now = {column.name.lower(): column.type.native for column in check.subject.columns}
 
     def judge(_: None) -> Finding:
-        earlier = earlier_observations(check, topic, keys.since)
+        earlier = earlier_observations(check, spec, "schema", topic, keys.since)
         if not earlier:
             remark = "there is no earlier run to compare with"
             return Finding(True, f"{count(len(now), 'column')}; {remark}", topic=topic, observed=now, remark=remark)
