@@ -344,7 +344,7 @@ def test_a_failure_is_said_once_on_a_terminal(project):
     project.start("run", "p", stdout=terminal, stderr=terminal, env={**os.environ, "COLUMNS": "200"})
     os.close(terminal)
     shown = b""
-    with suppress(OSError), open(screen, "rb", buffering=0) as stream:  # Linux ends a terminal with an error.
+    with suppress(OSError), os.fdopen(screen, "rb", 0) as stream:  # Linux ends a terminal with an error.
         while piece := stream.read(4096):
             shown += piece
     assert (shown.count(b"no luck"), shown.count(b"at all")) == (1, 1), shown
