@@ -13,6 +13,7 @@ from html import unescape
 
 import pytest
 from support.project import eventually
+from support.warehouses import ENGINES
 
 from milkrun import Project
 from milkrun.runner.scheduler import catalog
@@ -68,19 +69,21 @@ def test_a_rule_that_looks_back_does_not_take_what_its_twin_passed_for_good(proj
         assert [rule["status"] for rule in rules_of(project.run("--date", date))] == ["passed", "warned"]
 
 
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
     ("kind", "values"),
     [
         ("decimal", [f"{n / 10:.1f}" for n in range(11)]),
         ("decimal", [f"{n * 0.07 - 0.21:.2f}" for n in range(11)]),
-        ("float", [repr(n / 10) for n in range(11)]),
-        ("float", [repr(n * 0.1) for n in range(11)] + ["0.7999999999999999"]),
-        ("float", [repr(1e9 + n / 3000) for n in range(31)]),
+        ("real", [repr(n / 10) for n in range(1, 12)]),
+        ("double precision", [repr(n / 10) for n in range(11)]),
+        ("double precision", [repr(n * 0.1) for n in range(11)] + ["0.7999999999999999"]),
+        ("double precision", [repr(1e9 + n / 3000) for n in range(31)]),
     ],
 )
 def test_a_histogram_has_the_counts_that_sql_gives_for_its_printed_edges(site, engine, kind, values):
-    exact = "numeric" if engine == "bigquery" else "decimal(38, 18)"
-    type_name = exact if kind == "decimal" else "float64" if engine == "bigquery" else "double precision"
+    exact, other = ("numeric", "float64") if engine == "bigquery" else ("decimal(38, 18)", kind)
+    type_name = exact if kind == "decimal" else other
     site.write("inbox/a.csv", "n,text\n" + "".join(f"1,x{value}\n" for value in values) * 100)
     site.cli("load", site.root / "inbox/a.csv", "--table", "raw.texts")
     site.sql(f"create table raw.t as select cast(substr(text, 2) as {type_name}) as v from raw.texts")
@@ -294,6 +297,7 @@ def test_serve_shows_a_pipeline_as_broken_while_its_sql_file_is_gone(project, se
     eventually(lambda: 'no file "a.sql"' not in unescape(served.get("/pipelines/p").text))
 
 
+@pytest.mark.parametrize("engine", ENGINES)
 def test_the_terminal_leads_to_all_the_failing_rows(site):
     site.write("inbox/a.csv", "n,word\n" + "".join(f"{n},w\n" for n in range(20)))
     site.cli("load", site.root / "inbox/a.csv", "--table", "raw.t")

@@ -47,9 +47,12 @@ def with_edges(figures: str, column_type: ColumnType) -> str:
 
 
 def bin_sql(column_type: ColumnType) -> str:
-    # On its way to a float, a decimal that equals an edge may land one step below it.
+    # On its way to a double, a decimal that equals an edge may land one step below it.
     x = "x + ABS(x) * 3e-16" if column_type.kind == "decimal" else "x"
-    return f"CASE {' '.join(f'WHEN {x} >= edge{number} THEN {number}' for number in range(BINS - 1, 0, -1))} ELSE 0 END"
+    # A single-precision 0.7 is less than a double's.
+    edge = f"CAST(edge{{}} AS {column_type.native})" if column_type.kind == "float" else "edge{}"
+    branches = (f"WHEN {x} >= {edge.format(number)} THEN {number}" for number in range(BINS - 1, 0, -1))
+    return f"CASE {' '.join(branches)} ELSE 0 END"
 
 
 def distribution(
@@ -76,8 +79,8 @@ def _histogram(
     low, high = figures["low"], figures["high"]
     edges = [min(max(float(figures[f"edge{number}"]), low), high) for number in range(1, len(counts))]
     first, last = _edge(low, column_type, zone), _edge(high, column_type, zone)
-    if column_type.kind in ("integer", "decimal") and figures["numbers"] == figures["not_null_count"]:
-        # These may have more digits than a float.
+    if column_type.is_number and figures["numbers"] == figures["not_null_count"]:
+        # A double may have fewer digits than these, or more.
         first, last = (_without_zeros(figures[end]) for end in ("min_value", "max_value"))
     # A bin of whole numbers or days includes its last; any other ends where the next begins.
     short_of_next = 1 if column_type.kind in _STEPPED else 0
@@ -87,7 +90,7 @@ def _histogram(
 
 
 def _without_zeros(number: str) -> str:
-    return number.rstrip("0").removesuffix(".") if "." in number else number
+    return number.rstrip("0").removesuffix(".") if "." in number and "e" not in number.lower() else number
 
 
 def _rounded(number: float) -> float:
