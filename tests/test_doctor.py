@@ -14,6 +14,7 @@ def findings(project, code):
 
 
 def test_a_new_project_is_sound_and_nothing_is_created(project):
+    project.settings("on_failure: {to: you@example.com}")
     assert [(each.kind, each.status) for each in milkrun.Project(project.root).doctor()] == [
         (kind, "ok") for kind in ("state", "warehouse", "stage", "channel")
     ]
@@ -43,7 +44,7 @@ def test_every_fault_is_named_with_its_fix_and_no_secret(project, smtp, sftp_key
     project.write("warehouse.duckdb", "not a database" * 2000)
     project.write(".milkrun/default/state.sqlite", "not a database" * 100)
     found = findings(project, code=1)
-    assert found.pop("stage reports").startswith("ok")
+    assert found.pop("stage reports").startswith("ok") and found.pop("owner on_failure").startswith("warned")
     expected = {
         "state default": "cannot use the state",
         "warehouse default": "cannot open the warehouse",

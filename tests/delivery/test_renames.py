@@ -73,7 +73,7 @@ def test_a_rename_with_an_edit_is_recognised_by_the_contents_or_else_stops(p, sm
     replace_by_q(p, EDITED)
     p.cli("run", "q", "--date", "2024-03-01")
     p.sql("update t set n = 2")
-    assert '"r" of the run p/2024-03-02' in p.cli("run", "q", *DAY, code=1).out
+    assert '"r" of the run p/2024-03-02' in p.cli("run", "q", *DAY, code=1).err
     p.cli("run", "q", *DAY, "--no-send")
     p.cli("run", "q", *DAY)
     assert smtp.counts() == {A: 2, B: 2}

@@ -31,7 +31,7 @@ def findings(project, sql, kind="duckdb", *, head=None, **task):
     )
     found = Project(project.root).findings()
     assert {each.file for each in found.problems + found.notes} <= {"a.sql"}, found
-    return [[(each.line, each.message) for each in part] for part in found]
+    return [[(each.line, each.message) for each in part] for part in (found.problems, found.notes)]
 
 
 @EVERYWHERE

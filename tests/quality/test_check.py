@@ -158,7 +158,7 @@ def test_samples_stay_small_and_on_one_line(project):
     rows = "select null::int x, 'a' || chr(10) || repeat('b', 5000) note from range(1000)"
     error = check(project, "not_null: x", rows).json["tasks"]["verify"]["error"]
     assert "found 1,000 rows" in error
-    assert len(error.splitlines()) == 5
+    assert len(error.splitlines()) == 6
     assert len(stored(project, "sample")[0][0]) < 1000
 
 
