@@ -182,7 +182,9 @@ def test_a_report_that_stays_held_is_reported_once_a_day_with_every_run(project,
 
 
 def test_a_run_a_year_ahead_or_with_other_params_does_not_hide_todays_failure(project, serve, tab):
-    project.pipeline("schedule: daily\nparams: {n: 0}\ntasks: {a: {sql: 'select if({{ params.n }} > 0, 1, error(version()))'}}")
+    project.pipeline(
+        "schedule: daily\nparams: {n: 0}\ntasks: {a: {sql: 'select if({{ params.n }} > 0, 1, error(version()))'}}"
+    )
     project.run("--date", str(datetime.now(UTC).date() + timedelta(days=365)), "--param", "n=1")
     today = project.run(code=1).json["run_id"]
     project.run("--param", "n=1")

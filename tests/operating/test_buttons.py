@@ -210,6 +210,7 @@ def test_no_message_that_a_task_can_store_names_a_flag_on_the_page():
     files = [*source.glob("tasks/**/*.py"), *source.glob("delivery/**/*.py")]
     files += [source / f"runner/{name}.py" for name in ("staging", "overwrites", "plan")]
     filled = {"send": "milkrun send p --date 2024-01-01", "when": "--date 2024-01-01"}
+    filled["context.run.command_line('logs')"] = "milkrun logs p --date 2024-01-01"
     messages = []
     for tree in (ast.parse(path.read_text(encoding="utf-8")) for path in files):
         docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}

@@ -9,7 +9,9 @@ import pytest
 @pytest.fixture
 def visit(serve, tab):
     def open_page(path):
-        tab.goto(serve().url + path)
+        served = serve()
+        served.sign_in(tab)
+        tab.goto(served.url + path)
         return tab
 
     return open_page
@@ -57,7 +59,9 @@ def test_output_is_clean_and_says_that_it_is_cut(project, visit):
     script = r"[print(f'\x1b[31mline {n}\x1b[0m') for n in range(1, 251)]; exit(1)"
     project.pipeline(json.dumps({"tasks": {"tool": {"command": [sys.executable, "-c", script]}}}))
     tab = page_of_a_failed_run(project, visit)
-    assert "the last 200 of 250 lines; to read from the start: milkrun logs p" in tab.locator("#task h3").inner_text()
+    assert "the last 200 of 250 lines; to read from the start" in tab.locator("#task h3").inner_text()
+    tab.get_by_role("link", name="The whole log").click()
+    assert len(tab.locator("pre").inner_text().splitlines()) >= 250
     assert tab.locator("#task h3 + pre").inner_text().splitlines() == [f"line {n}" for n in range(51, 251)]
 
 

@@ -8,13 +8,14 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from milkrun.api.arguments import Day, as_date
+from milkrun.api.arguments import Day, Moment, as_date, as_time
 from milkrun.config.pipelines import Pipeline, all_pipelines, find_pipeline, pipeline_files
 from milkrun.core import clock
 from milkrun.core.errors import ProjectError, UsageError, suggest
 from milkrun.core.text import plain
 from milkrun.core.variables import as_written
 from milkrun.resources import Resources
+from milkrun.runner.identity import in_utc
 from milkrun.runner.recovery import close_all_dead_runs
 from milkrun.runner.status import PipelineStatus, StatusNote, StatusReader, statuses_of
 from milkrun.state.actions import ActionRecord
@@ -120,9 +121,14 @@ class Overview:
         """Who pressed what, the latest first."""
         return self._state.actions.latest(pipeline, limit=limit)
 
-    def history(self, pipeline: str | None = None, *, date: Day | None = None, limit: int = 20) -> list[RunRecord]:
-        """The latest first."""
-        records = self._state.runs.history(pipeline, on=as_date(date), limit=limit)
+    def history(
+        self, pipeline: str | None = None, *, date: Day | None = None, at: Moment | None = None, limit: int = 20
+    ) -> list[RunRecord]:
+        """The latest first. A time with no offset is in the project's zone."""
+        moment = as_time(at)
+        records = self._state.runs.history(
+            pipeline, on=as_date(date), at=moment and in_utc(moment, self.zone), limit=limit
+        )
         if pipeline and not records and pipeline not in (known := pipeline_files(self._environment.root)):
             raise UsageError(f'no pipeline named "{pipeline}"; {suggest(pipeline, known)}')
         return records

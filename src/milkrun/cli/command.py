@@ -31,7 +31,7 @@ class Call:
         self.project_path = project_path
         self.env = env
         self.as_json = as_json
-        self.observer = terminal_observer()
+        self.observer = terminal_observer(as_json)
         self.stop = Stop()
 
     @cached_property

@@ -12,10 +12,9 @@ from milkrun.core.run import Run, TaskStatus
 _SECONDS_BETWEEN_PROGRESS_LINES = 10
 
 
-def terminal_observer() -> Observer:
+def terminal_observer(as_json: bool) -> Observer:
     """It says why a task failed, at once and in full. With --json the command adds all but the first line itself."""
-    context = click.get_current_context()
-    in_full = not (context.params.get("as_json") or context.find_root().params.get("as_json"))
+    in_full = not as_json
     if sys.stderr.isatty():
         from milkrun.cli.live import LiveObserver
 

@@ -129,18 +129,19 @@ def versions(call: Call, pipeline: str, date: str | None, limit: int) -> None:
 @command()
 @click.argument("pipeline")
 @_date
+@click.option("--at", metavar="TIME", help="The run at exactly this time, such as 2025-01-31T06:00+00:00.")
 @click.option("--task", metavar="NAME", help="Only this task's lines.")
-def logs(call: Call, pipeline: str, date: str | None, task: str | None) -> None:
+def logs(call: Call, pipeline: str, date: str | None, at: str | None, task: str | None) -> None:
     """Print what the tasks of PIPELINE's latest run said and how each ended, and then what needs attention."""
     with call.project.overview() as overview:
-        runs = overview.history(pipeline, date=date, limit=1)
-        runs = runs if date or not runs else list(filter(None, [overview.current_run(pipeline)]))
+        runs = overview.history(pipeline, date=date, at=at, limit=1)
+        runs = runs if date or at or not runs else list(filter(None, [overview.current_run(pipeline)]))
         notes = overview.notes(pipeline)
         if runs and task and task not in (known := [record.task for record in overview.tasks(runs[0])]):
             raise UsageError(f'the run {runs[0].run_id} has no task "{task}"; {suggest(task, known)}')
         lines = overview.logs(runs[0], task) if runs else []
     if not runs:
-        click.echo(f"{pipeline} has not run" + (f" for {date}" if date else " yet"), err=True)
+        click.echo(f"{pipeline} has not run" + (f" for {date or at}" if date or at else " yet"), err=True)
     if call.as_json:
         call.print_json(lines)
     for line in () if call.as_json else lines:

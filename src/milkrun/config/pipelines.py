@@ -1,6 +1,6 @@
 """Finds and reads a project's pipelines, and collects the problems of the whole project."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -151,12 +151,9 @@ def _uncovered_periods(pipelines: list[Pipeline]) -> Iterator[Problem]:
             yield pipeline.file.problem(("schedule",), message)
 
 
-def unowned_warning(
-    environment: Environment, pipelines: Mapping[str, Pipeline | ProjectError] | Iterable[Pipeline | ProjectError]
-) -> str | None:
+def unowned_warning(environment: Environment, pipelines: Iterable[Pipeline | ProjectError]) -> str | None:
     """What to tell the user if a failure would reach nobody. Broken pipelines are passed over."""
-    found = pipelines.values() if isinstance(pipelines, Mapping) else pipelines
-    valid = [each for each in found if isinstance(each, Pipeline)]
+    valid = [each for each in pipelines if isinstance(each, Pipeline)]
 
     def of(names: list[str]) -> str:
         return "a run" if len(names) == len(valid) else f"a run of {some(names, 3)}"

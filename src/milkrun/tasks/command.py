@@ -15,7 +15,6 @@ from pathlib import Path
 
 from milkrun.config.templates.render import render_with_variables
 from milkrun.core.errors import MilkrunError
-from milkrun.core.run import DEFAULT_ENVIRONMENT
 from milkrun.core.stop import Stop
 from milkrun.core.text import text_of
 from milkrun.core.variables import SEND_VARIABLE, read_variable, sending_allowed
@@ -128,9 +127,7 @@ def run_command(context: TaskContext) -> TaskResult:
 
 
 def _cut_note(context: TaskContext, shown: int, printed: int) -> str:
-    run = context.run
-    environment = "" if run.environment == DEFAULT_ENVIRONMENT else f" --env {run.environment}"
-    command = f"milkrun logs {run.pipeline} --date {run.date} --task {context.name}{environment}"
+    command = f"{context.run.command_line('logs')} --task {context.name}"
     return f"the last {shown:,} of {printed:,} lines; to read from the start: {command}"
 
 

@@ -17,7 +17,7 @@ from milkrun.web.guard import Guard
 from milkrun.web.home import home_page
 from milkrun.web.pipeline import pipeline_page
 from milkrun.web.render import bare_page
-from milkrun.web.run import run_page
+from milkrun.web.run import run_page, whole_log
 from milkrun.web.site import Site
 from milkrun.web.wording import with_buttons
 
@@ -29,6 +29,7 @@ def application(site: Site, host: str, token: str | None) -> ASGIApp:
             Route("/pipelines/{pipeline}", pipeline_page),
             Route("/pipelines/{pipeline}", Buttons().press, methods=["POST"]),
             Route("/pipelines/{pipeline}/runs/{run_id}", run_page),
+            Route("/pipelines/{pipeline}/runs/{run_id}/log", whole_log),
             Route("/pipelines/{pipeline}/runs/{run_id}/file", downloads.report_file),
             *deliveries.ROUTES,
             Route("/files/{signed}/{name}", downloads.linked_file),

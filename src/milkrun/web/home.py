@@ -5,6 +5,7 @@ from collections import Counter
 from starlette.requests import Request
 from starlette.responses import Response
 
+from milkrun.config.pipelines import unowned_warning
 from milkrun.runner.status import STATUSES
 from milkrun.web.render import page
 from milkrun.web.site import page_of, site_of
@@ -23,6 +24,7 @@ def home_page(request: Request) -> Response:
         request,
         "home.html",
         busy=any(each.is_busy for each in everything),
+        unowned=unowned_warning(site.environment, site.scheduler.catalog.pipelines().values()),
         total=len(everything),
         tally={word: tally[word] for word in STATUSES if tally[word]},
         troubled=sum(each.needs_attention for each in everything),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 
 from milkrun.config.graph import Graph
 from milkrun.runner.fixes import fixes_for, other_fixes, should_send
@@ -75,6 +75,12 @@ def run_page(request: Request) -> Response:
         builds=_builds(state, run.run_key, files.rows),
         **deliveries_card(request, run),
     )
+
+
+def whole_log(request: Request) -> Response:
+    site = site_of(request)
+    lines = site.state.logs.of(site.run(**request.path_params).run_key, request.query_params.get("task"))
+    return PlainTextResponse("".join(f"{line.at:%Y-%m-%d %H:%M:%S} UTC {line.task}: {line.text}\n" for line in lines))
 
 
 def _chosen(tasks: list[TaskRecord], name: str | None) -> TaskRecord | None:

@@ -33,6 +33,7 @@ GROUP_NAMES = {
 # With the options that name a run, as Run.command_line writes them.
 _ITS_RUN = r" [\w-]+(?: --(?:date|at|start|end|env|param) (?:'[^']*'|[^\s`,;)]+))+"
 _PHRASES = [
+    (rf"milkrun logs{_ITS_RUN} --task \S+", '"The whole log"'),
     (r", or add --task \S+ to send it anyway", ""),
     (r"name it with --task too", 'use "Run again"'),
     (r"with --task\b", 'with "Run this task"'),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from milkrun.config.pipelines import Pipeline
+from milkrun.config.pipelines import Pipeline, unowned_warning
 from milkrun.core.errors import ProjectError
 from milkrun.core.stop import Stop
 from milkrun.resources import Resources
@@ -26,6 +26,7 @@ class Upkeep:
         self._state = state
         self._say = say
         self._problems: dict[str, str] = {}
+        self._unowned: str | None = None
         self._absent: set[str] = set()
         self._last_done: dict[str, datetime] = {}
 
@@ -60,6 +61,9 @@ class Upkeep:
             self._say(name, f"is broken: {problem}")
             Notifier(resources, name, resources.environment.owner, Stop()).of_broken_file(problem)
         self._problems = problems
+        if (unowned := unowned_warning(resources.environment, pipelines.values())) and unowned != self._unowned:
+            self._say("", f"warning: {unowned}")
+        self._unowned = unowned
 
     def _report_if_late(self, resources: Resources, pipeline: Pipeline, now: datetime) -> None:
         for request in self._state.requests.waiting(pipeline.name, limit=1):

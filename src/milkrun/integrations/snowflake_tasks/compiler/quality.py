@@ -10,6 +10,7 @@ from milkrun.integrations.snowflake_tasks.compiler.context import CompileContext
 from milkrun.integrations.snowflake_tasks.compiler.results import own_rows, replacing
 from milkrun.integrations.snowflake_tasks.compiler.script import fail, mark, text, when
 from milkrun.tasks.check import task as check
+from milkrun.tasks.check.labels import distinct_labels, named
 from milkrun.tasks.check.rules.base import CheckContext, Expectation
 from milkrun.tasks.check.rules.limits import read_bounds, read_number
 from milkrun.tasks.profile import task as profile
@@ -63,8 +64,8 @@ class _CompiledCheck(CheckContext):
         spec, context = self._spec, self.context
         if any(rule.kind not in _NEED_NO_TYPES for rule in spec.rules):
             return super().subject
-        named = [context.render(name) for rule in spec.rules for name in rule.not_null or rule.unique or ()]
-        columns = [Column(name, ColumnType("other")) for name in dict.fromkeys(map(SNOWFLAKE.new_name, named))]
+        names = [context.render(name) for rule in spec.rules for name in rule.not_null or rule.unique or ()]
+        columns = [Column(name, ColumnType("other")) for name in dict.fromkeys(map(SNOWFLAKE.new_name, names))]
         name = SNOWFLAKE.new_table_name(TableName.read(context.render(spec.table or "")))
         return subject_of(Table(name, columns), spec.where, context, self.warehouse)
 
@@ -84,22 +85,23 @@ def check_body(context: CompileContext) -> list[str]:
 
 
 def _results(context: CompileContext, spec: Check, checking: CheckContext) -> Iterator[tuple[dict[str, str], str]]:
-    for rule in spec.rules:
+    planned = [(rule, each) for rule in spec.rules for each in RULES.get(rule.kind).plan(rule.settings, checking)]
+    labels = distinct_labels([(rule, named(rule, each.label)) for rule, each in planned], spec)
+    for (rule, expectation), label in zip(planned, labels, strict=True):
         severity = rule.severity or spec.severity
-        for expectation in RULES.get(rule.kind).plan(rule.settings, checking):
-            query, passes = _test(context, rule, expectation, checking)
-            # The words of a freshness rule name the time of one run.
-            expected = f"a value at most {rule.freshness.max_age} old" if rule.freshness else expectation.expected
-            values = {
-                "table_name": text(spec.table and context.render(spec.table)),
-                "rule": text(f"{rule.name} ({expectation.label})" if rule.name else expectation.label),
-                "kind": text(rule.kind),
-                "severity": text(severity),
-                "status": f"CASE WHEN {passes} THEN 'passed' ELSE '{'warned' if severity == 'warn' else 'failed'}' END",
-                "expected": text(expected + (f" (allowing {rule.allow})" if rule.allow else "")),
-                "found": "CAST(n AS VARCHAR) || " + text(" recent rows" if rule.freshness else " rows"),
-            }
-            yield values | ({"failing_count": "n"} if expectation.failures else {}), query
+        query, passes = _test(context, rule, expectation, checking)
+        # The words of a freshness rule name the time of one run.
+        expected = f"a value at most {rule.freshness.max_age} old" if rule.freshness else expectation.expected
+        values = {
+            "table_name": text(spec.table and context.render(spec.table)),
+            "rule": text(label),
+            "kind": text(rule.kind),
+            "severity": text(severity),
+            "status": f"CASE WHEN {passes} THEN 'passed' ELSE '{'warned' if severity == 'warn' else 'failed'}' END",
+            "expected": text(expected + (f" (allowing {rule.allow})" if rule.allow else "")),
+            "found": "CAST(n AS VARCHAR) || " + text(" recent rows" if rule.freshness else " rows"),
+        }
+        yield values | ({"failing_count": "n"} if expectation.failures else {}), query
 
 
 def _test(context: CompileContext, rule: Rule, expectation: Expectation, checking: CheckContext) -> tuple[str, str]:
