@@ -86,7 +86,7 @@ class MailServer:
     async def handle_DATA(self, server, session, envelope):
         planned = self.after_data[envelope.rcpt_tos[0]]
         answer = planned.pop(0) if planned else "250 OK"
-        if answer in ("250 OK", self.DROP):
+        if answer.startswith("250") or answer == self.DROP:
             self.received.append((list(envelope.rcpt_tos), message_from_bytes(envelope.content, policy=policy.default)))
             if self.on_message:
                 self.on_message()

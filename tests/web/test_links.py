@@ -53,3 +53,45 @@ def test_a_public_address_without_a_token_serves_links_and_no_page(project, serv
     served = serve()
     assert served.get(link).ok
     assert served.get("/").status_code == 403
+
+
+def test_a_cut_link_says_that_it_is_incomplete(project, serve, folder_keys):
+    link, _ = mailed_links(project, folder_keys)
+    served = serve()
+    for cut in ("/files/", "/files/abc", link[:40], link.removesuffix("/out.csv"), link[:-7], link[:-2]):
+        answer = served.get(cut)
+        assert answer.status_code == 404 and "This link is incomplete" in answer.text and "Copy all" in answer.text
+
+
+def test_an_old_link_tells_of_a_correction_once_that_is_sent_and_gives_only_its_own_file(project, smtp, serve, tab):
+    project.pipeline("""
+        schedule: daily
+        tasks:
+          out:
+            report:
+              query: from t
+              burst: {by: who, recipients: "select who from t"}
+              send: {to: "{{ row.who }}@example.com", attach: link}
+    """)
+    project.settings(f"serve: {{base_url: '{BASE}'}}", smtp.settings())
+    project.sql("create table t as from (values ('a', 1), ('b', 2)) t(who, n)")
+    project.run("--date", "2024-03-02")
+    served = serve()
+
+    def link(who, number):
+        text = smtp.mail_to(f"{who}@example.com")[number].get_body("plain").get_content()
+        return re.search(rf"{BASE}(\S+)", text)[1]
+
+    project.sql("update t set n = 10 where who = 'a'")
+    smtp.refusals["a@example.com"] = ["550 full"]
+    project.run("--date", "2024-03-02", "--resend", "changed", code=1)
+    assert served.get(link("a", 0)).content.split()[1] == b"a,1"
+
+    project.cli("send", "p", "--date", "2024-03-02")
+    assert [served.get(each).content.split()[1] for each in (link("a", 1), link("b", 0))] == [b"a,10", b"b,2"]
+    assert tab.goto(served.url + link("a", 0)).status == 409
+    sent_at = project.cli("deliveries", "--find", "a@", "--json").json[0]["updated_at"]
+    assert f"was sent on {sent_at[:10]} at {sent_at[11:16]} UTC" in tab.inner_text("main")
+    with tab.expect_download() as download:
+        tab.get_by_role("link").click()
+    assert download.value.path().read_bytes().split()[1] == b"a,1"

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from milkrun.api.arguments import Day, as_date
+from milkrun.api.deliveries import DeliveryFinder
 from milkrun.config.pipelines import all_pipelines, pipeline_files
 from milkrun.core import clock
 from milkrun.core.errors import ProjectError, UsageError, suggest
@@ -71,6 +72,7 @@ class Overview:
         self._state = resources.state
         self.zone = ZoneInfo(resources.environment.timezone)
         close_all_dead_runs(self._state)
+        self.search = DeliveryFinder(self._state)
 
     def pipelines(self) -> list[PipelineSummary]:
         summaries = []

@@ -78,25 +78,53 @@ def history(call: Call, pipeline: str | None, date: str | None, limit: int, snow
 @command()
 @_pipeline
 @_date
-@_limit
-def deliveries(call: Call, pipeline: str | None, date: str | None, limit: int) -> None:
-    """List who got which report of PIPELINE, or of any, the latest run first."""
+@click.option("--find", metavar="TEXT", help="Search all runs for a part of an address, burst key, task or pipeline.")
+@click.option("--status", metavar="STATUS", help="Search all runs for deliveries in this state, such as failed.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    default=50,
+    show_default=True,
+    help="How many runs to list; in a search, how many deliveries.",
+)
+def deliveries(
+    call: Call, pipeline: str | None, date: str | None, find: str | None, status: str | None, limit: int
+) -> None:
+    """List who got which report of PIPELINE, or of any, the latest run first.
+
+    A search also finds withdrawn deliveries. With --json, it gives each one's attempts, replies and messages.
+    """
+    is_search = find is not None or status is not None
     with call.project.overview() as overview:
         runs = overview.history(pipeline, date=date, limit=limit)
-        found = [(run, delivery) for run in runs for delivery in overview.deliveries(run)]
+        if is_search:
+            found = overview.search.find(find or "", pipeline=pipeline, date=date, status=status, limit=limit)
+        else:
+            found = [delivery for run in runs for delivery in overview.deliveries(run)]
+        histories = [
+            {"history": overview.search.attempts(each)} if is_search and call.as_json else {} for each in found
+        ]
     if call.as_json:
-        call.print_json([{"pipeline": run.pipeline, "run_id": run.run_id, **asdict(each)} for run, each in found])
+        call.print_json(
+            [
+                {"pipeline": each.pipeline, "run_id": each.run_id, **asdict(each), **history}
+                for each, history in zip(found, histories, strict=True)
+            ]
+        )
     else:
         rows = [
             (
-                *(run.pipeline, run.run_id, " ".join(filter(None, [each.task, each.item, each.burst_key]))),
+                *(each.pipeline, each.run_id, " ".join(filter(None, [each.task, each.item, each.burst_key]))),
                 *(each.address, each.channel, each.version, delivery_status(each)),
                 *(_shown_time(each.updated_at, overview.zone), each.detail),
             )
-            for run, each in found
+            for each in found
         ]
         print_table(["pipeline", "run", "report", "to", "channel", "version", "status", "when", "detail"], rows)
-    _say_if_cut(len(runs), limit)
+    if not is_search:
+        _say_if_cut(len(runs), limit)
+    elif len(found) == limit:
+        click.echo(f"These are the latest {limit:,} deliveries; --limit shows more.", err=True)
 
 
 @command()

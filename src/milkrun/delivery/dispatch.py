@@ -1,7 +1,6 @@
 """Sends stored versions over the delivery record: each recipient once, and the record always true."""
 
 import hashlib
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,18 +8,19 @@ from milkrun.core.errors import MilkrunError, Stopped, describe
 from milkrun.core.text import count, some
 from milkrun.delivery.attachments import Packer
 from milkrun.delivery.channels.base import ChannelDown, Outcome
+from milkrun.delivery.channels.drop import DROP
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
+from milkrun.delivery.copies import copy_of, without_signatures
 from milkrun.delivery.envelope import compose
 from milkrun.delivery.message import Message
 from milkrun.delivery.recipients import Parcel
-from milkrun.state.deliveries import Delivery, Due, Recipient
+from milkrun.state.deliveries import Delivery, Due, Recipient, Settled
 from milkrun.state.reports import ReportKey
+from milkrun.state.sent_messages import SentMessage
 
 # A deferral is routine in mail, so it gets a few more tries whatever the task's `retries`.
 PAUSES_BEFORE_ANOTHER_TRY = (1, 3)
-# A server's refusal may quote the message, and with it a signed link.
-_SIGNATURE = re.compile(r"\b(signature|sig|security-token)=[^\s&\"']+", re.IGNORECASE)
 
 
 class _Letter(NamedTuple):
@@ -85,11 +85,13 @@ class Dispatch:
     def _send(self, letter: _Letter) -> Outcome | None:
         """Returns the failure if the whole channel is down."""
         handed_over: list[str] = []
+        copy: SentMessage | None = None
 
         def hand_over(addresses: Sequence[str]) -> None:
             if not handed_over:  # A rate limit, or packing, may have taken long since the last look.
                 self._context.check_controls()
-            self._record.claim(self._report, [letter.recipients[address] for address in addresses])
+            assert copy
+            self._record.claim(self._report, [letter.recipients[address] for address in addresses], copy)
             handed_over.extend(addresses)
 
         channel_failure = None
@@ -97,6 +99,9 @@ class Dispatch:
             channel = self._channels.get(letter.channel)
             facts = {**letter.message.facts, "delivery_id": self._delivery_id(letter)}
             message = self._packer.pack(letter.message._replace(facts=facts), channel)
+            leaving, heading = self._channels.as_it_leaves(letter.channel, message, list(letter.recipients))
+            copy = copy_of(leaving, heading, is_drop=letter.channel.startswith(DROP))
+            message = message._replace(message_id=heading.message_id)
             outcomes = self._channels.send(letter.channel, message, list(letter.recipients), hand_over)
         except Exception as error:
             if isinstance(error, Stopped) and not handed_over:
@@ -105,7 +110,8 @@ class Dispatch:
             unknown = Outcome("unknown", f"after the hand-over began, {failure.detail}")
             outcomes = {address: unknown if address in handed_over else failure for address in letter.recipients}
             channel_failure = failure if isinstance(error, ChannelDown) else None
-        self._settle({who: outcomes[address] for address, who in letter.recipients.items()})
+        by_recipient = {who: outcomes[address] for address, who in letter.recipients.items()}
+        self._settle(by_recipient, copy if len(handed_over) < len(by_recipient) else None)
         return channel_failure
 
     def _delivery_id(self, letter: _Letter) -> str:
@@ -116,10 +122,11 @@ class Dispatch:
         )
         return hashlib.sha256(ascii((*self._report, due)).encode()).hexdigest()[:32]
 
-    def _settle(self, outcomes: dict[Recipient, Outcome]) -> None:
-        outcomes = {who: was._replace(detail=_SIGNATURE.sub(r"\1=***", was.detail)) for who, was in outcomes.items()}
+    def _settle(self, outcomes: dict[Recipient, Outcome], copy: SentMessage | None = None) -> None:
+        outcomes = {who: was._replace(detail=without_signatures(was.detail)) for who, was in outcomes.items()}
         self._outcomes |= outcomes
-        self._record.settle(self._report, {who: (outcome.status, outcome.detail) for who, outcome in outcomes.items()})
+        settled = {who: Settled(was.status, was.detail, without_signatures(was.reply)) for who, was in outcomes.items()}
+        self._record.settle(self._report, settled, copy)
 
     def _deferred(self, letters: list[_Letter]) -> list[_Letter]:
         narrowed = (

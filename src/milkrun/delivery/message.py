@@ -133,3 +133,5 @@ class Message(NamedTuple):
     enclosure: Enclosure | None = None
     # Lets a drop replace a different file of the same name.
     overwrite: bool = False
+    # Empty: a mail gets a new one.
+    message_id: str = ""

@@ -11,7 +11,7 @@ from milkrun.delivery.channels.drop import DROP
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
 from milkrun.delivery.envelope import Envelope, envelopes_of
-from milkrun.state.deliveries import HANDED_OVER, Delivery, Due, Recipient
+from milkrun.state.deliveries import HANDED_OVER, Delivery, Due, Recipient, is_outdated
 from milkrun.state.reports import ReportKey, StoredReport, Version, VersionKey
 
 GROUPS = ("changed", "unknown", "all")
@@ -103,6 +103,7 @@ class RecipientList:
             due, gone = self._changes(selection, emptied)
             self._record.withdraw(self.report.key, gone)
             self._record.set_due(self.report.key, due)
+            self._record.set_unnamed(self.report.key, self.deliveries.keys() - self.named.keys())
 
     def _changes(
         self, selection: Selection | None, emptied: Collection[str]
@@ -212,7 +213,7 @@ class RecipientList:
         if who not in self._received:
             return False
         theirs = self.report.versions[who.burst_key, self._received[who][-1]]
-        return theirs.contents != self._current[who.burst_key].contents
+        return is_outdated(theirs.digest, self._current[who.burst_key].digest)
 
     def _version(self, who: Recipient, number: int) -> Version:
         """The current version stands in for an equal one, whose files may have been lost or moved."""

@@ -25,20 +25,24 @@ def redirect(channel: Channel, listed: Sequence[str]) -> None:
     channel.redirect_to, channel.diversion = testers, "redirected"
 
 
-def send_redirected(
-    channel: Channel, message: Message, addresses: Sequence[str], hand_over: HandOver
-) -> dict[str, Outcome]:
+def redirected(channel: Channel, message: Message, addresses: Sequence[str]) -> Message:
     meant_for = [redact(address) for address in addresses]
     notice = f"Redirected. This message was meant for {', '.join(meant_for)}."
-    redirected = message._replace(
+    return message._replace(
         addressees=Addressees(list(channel.redirect_to), [], []),
         subject=f"[for {some(meant_for, 2)}] {message.subject}",
         text=f"{notice}\n\n{message.text}",
         html=message.html and f"<p><b>{escape(notice)}</b></p>{message.html}",
     )
+
+
+def send_redirected(
+    channel: Channel, message: Message, addresses: Sequence[str], hand_over: HandOver
+) -> dict[str, Outcome]:
     # Some channels hand over to each tester in turn, and a delivery can be claimed only once.
     claim = cache(lambda: hand_over(addresses))
-    outcomes = channel.send(redirected, [each.address for each in channel.redirect_to], lambda _: claim())
+    testers = [each.address for each in channel.redirect_to]
+    outcomes = channel.send(redirected(channel, message, addresses), testers, lambda _: claim())
     return dict.fromkeys(addresses, _as_one(outcomes))
 
 
@@ -46,6 +50,7 @@ def _as_one(outcomes: dict[str, Outcome]) -> Outcome:
     if reached := [address for address, outcome in outcomes.items() if outcome.status == "sent"]:
         missed = [f"{address}: {outcome.detail}" for address, outcome in outcomes.items() if address not in reached]
         notes = filter(None, [outcomes[reached[0]].detail, *missed])
-        return Outcome("sent", "; ".join([REDIRECTED_TO + ", ".join(reached), *notes]))
+        detail = "; ".join([REDIRECTED_TO + ", ".join(reached), *notes])
+        return Outcome("sent", detail, reply=outcomes[reached[0]].reply)
     address, worst = max(outcomes.items(), key=lambda each: each[1].status == "unknown")
     return worst._replace(detail=f'on its way to "redirect_to" {address}, {worst.detail}')

@@ -4,17 +4,20 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Struct
 
 from milkrun.core.errors import MilkrunError
 from milkrun.core.redaction import redact
+from milkrun.core.text import shorten
 from milkrun.state.database import Database, stamp
-from milkrun.state.reports import OF_REPORT, ReportKey
+from milkrun.state.reports import OF_REPORT, ReportKey, contents_of
+from milkrun.state.sent_messages import SentMessage, keep_message
 
-DeliveryStatus = Literal["pending", "withheld", "sending", "sent", "failed", "unknown"]
+# A withdrawn delivery is one that the report no longer calls for. It stays for its history alone.
+DeliveryStatus = Literal["pending", "withheld", "sending", "sent", "failed", "unknown", "withdrawn"]
 
 # The recipient has the report, or may have.
 HANDED_OVER = ("sending", "sent", "unknown")
@@ -24,9 +27,28 @@ Diversion = Literal["written", "redirected"]
 WRITTEN_TO = "written to "
 REDIRECTED_TO = "redirected to "
 _DIVERSIONS: dict[Diversion, str] = {"written": WRITTEN_TO, "redirected": REDIRECTED_TO}
+SHOWN_STATUSES: tuple[str, ...] = (*get_args(DeliveryStatus), *_DIVERSIONS)
 
-_ONE = f"{OF_REPORT} AND burst_key = ? AND channel = ? AND address_hash = ?"
+OF_DELIVERY = f"{OF_REPORT} AND burst_key = ? AND channel = ? AND address_hash = ?"
 _IDENTITY = "run_key, task, item, burst_key, channel, address_hash"
+_LONGEST_REPLY = 1000
+
+
+def address_hash(address: str) -> str:
+    return hashlib.sha256(address.casefold().encode()).hexdigest()[:32]
+
+
+def diversion_of(detail: str) -> Diversion | None:
+    return next((kind for kind, start in _DIVERSIONS.items() if detail.startswith(start)), None) if detail else None
+
+
+def is_outdated(held: str, current: str) -> bool:
+    """From the digests of the newest version that a recipient has, and of the latest build's for their burst key."""
+    return contents_of(held) != contents_of(current)
+
+
+def search_text(report: ReportKey, burst_key: str, address: str) -> str:
+    return f"{address} {burst_key} {report.item} {report.run_key.split('/')[1]}.{report.task} ".casefold()
 
 
 class Recipient(NamedTuple):
@@ -37,7 +59,7 @@ class Recipient(NamedTuple):
 
     @classmethod
     def of(cls, burst_key: str, channel: str, address: str) -> "Recipient":
-        return cls(burst_key, channel, hashlib.sha256(address.casefold().encode()).hexdigest()[:32])
+        return cls(burst_key, channel, address_hash(address))
 
 
 class Delivery(Struct):
@@ -58,7 +80,19 @@ class Delivery(Struct):
 
     def __post_init__(self) -> None:
         if self.status == "sent":
-            self.diversion = next((kind for kind, start in _DIVERSIONS.items() if self.detail.startswith(start)), None)
+            self.diversion = diversion_of(self.detail)
+
+    @property
+    def pipeline(self) -> str:
+        return self.run_key.split("/")[1]
+
+    @property
+    def run_id(self) -> str:
+        return self.run_key.split("/")[2]
+
+    @property
+    def shown_status(self) -> str:
+        return self.diversion or self.status
 
     @property
     def recipient(self) -> Recipient:
@@ -73,6 +107,11 @@ class Delivery(Struct):
         """Withheld for the reason in `detail`. It is sent only to someone who is asked for by name."""
         return self.status == "withheld" and bool(self.detail)
 
+    @property
+    def is_waiting(self) -> bool:
+        """The next send takes it."""
+        return self.status in ("pending", "failed", "withheld") and not self.is_held
+
 
 class Due(NamedTuple):
     """What a recipient is waiting for."""
@@ -81,6 +120,29 @@ class Due(NamedTuple):
     version: int
     status: DeliveryStatus
     detail: str = ""
+
+
+class Settled(NamedTuple):
+    """How an attempt ended."""
+
+    status: DeliveryStatus
+    detail: str
+    reply: str = ""
+
+
+def make_searchable(database: Database, report: ReportKey, addresses: Mapping[Recipient, str]) -> None:
+    """`addresses` are redacted. One that was `${VAR}` on some days and written out on others is found as both."""
+    environment, pipeline, _ = report.run_key.split("/")
+    database.execute_many(
+        """INSERT INTO delivery_recipients AS known VALUES (?, ?, ?, ?, ?, ?, ?)
+           ON CONFLICT (address_hash, burst_key, task, item, environment, pipeline)
+           DO UPDATE SET search_text = known.search_text || excluded.search_text
+           WHERE replace(known.search_text, excluded.search_text, '') = known.search_text""",
+        [
+            (hashed, burst_key, *report[1:], environment, pipeline, search_text(report, burst_key, address))
+            for (burst_key, _, hashed), address in addresses.items()
+        ],
+    )
 
 
 class Deliveries:
@@ -122,15 +184,31 @@ class Deliveries:
         return Counter(Recipient(**row) for row in self._database.rows(query + str(HANDED_OVER), *report))
 
     def set_due(self, report: ReportKey, due: Mapping[Recipient, Due]) -> None:
-        self._database.execute_many(
-            f"""INSERT INTO deliveries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)
-                ON CONFLICT ({_IDENTITY}) DO UPDATE SET version = excluded.version, status = excluded.status,
-                    detail = excluded.detail, updated_at = excluded.updated_at""",
-            [
-                (*report, *who, redact(what.address), what.version, what.status, redact(what.detail), stamp())
-                for who, what in due.items()
-            ],
-        )
+        database, pipeline_key = self._database, report.run_key.rpartition("/")[0]
+        shown = {who: redact(what.address) for who, what in due.items()}
+        with database.transaction():
+            # A search lists the highest position first.
+            top = (database.rows("SELECT max(position) AS top FROM deliveries")[0]["top"] or 0) + len(due)
+            database.execute_many(
+                f"""INSERT INTO deliveries
+                        ({_IDENTITY}, address, version, status, detail, updated_at, pipeline_key, position, attempts)
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)
+                    ON CONFLICT ({_IDENTITY}) DO UPDATE SET version = excluded.version, status = excluded.status,
+                        detail = excluded.detail, updated_at = excluded.updated_at""",
+                [
+                    (*report, *who, shown[who], version, status, redact(detail), stamp(), pipeline_key, top - at)
+                    for at, (who, (_, version, status, detail)) in enumerate(due.items())
+                ],
+            )
+            make_searchable(database, report, shown)
+
+    def set_unnamed(self, report: ReportKey, recipients: Iterable[Recipient]) -> None:
+        """Those whom the latest build does not name. They get no correction."""
+        with self._database.transaction():
+            self._database.execute(f"UPDATE deliveries SET is_named = 1 WHERE {OF_REPORT} AND is_named = 0", *report)
+            self._database.execute_many(
+                f"UPDATE deliveries SET is_named = 0 WHERE {OF_DELIVERY}", [(*report, *who) for who in recipients]
+            )
 
     def withdraw(self, report: ReportKey, recipients: Iterable[Recipient]) -> None:
         """For recipients who are to get nothing more. One who got an earlier message keeps that record."""
@@ -139,68 +217,85 @@ class Deliveries:
             for recipient in recipients:
                 earlier = database.rows(
                     f"""SELECT version, status, detail, ended_at FROM delivery_attempts
-                        WHERE {_ONE} AND status IN {HANDED_OVER} ORDER BY ended_at DESC LIMIT 1""",
+                        WHERE {OF_DELIVERY} AND status IN {HANDED_OVER} ORDER BY ended_at DESC LIMIT 1""",
                     *(*report, *recipient),
                 )
                 if earlier:
                     database.execute(
-                        f"UPDATE deliveries SET version = ?, status = ?, detail = ?, updated_at = ? WHERE {_ONE}",
+                        f"""UPDATE deliveries SET version = ?, status = ?, detail = ?, updated_at = ?
+                            WHERE {OF_DELIVERY}""",
                         *(*earlier[0].values(), *report, *recipient),
                     )
                 else:
-                    database.execute(f"DELETE FROM deliveries WHERE {_ONE}", *report, *recipient)
+                    database.execute(
+                        f"UPDATE deliveries SET status = 'withdrawn', detail = '', updated_at = ? WHERE {OF_DELIVERY}",
+                        *(stamp(), *report, *recipient),
+                    )
 
     def disregard(self, report: ReportKey, diverted: Iterable[Delivery]) -> None:
-        """Leaves each recipient with the record of what really reached them, or with none."""
+        """Leaves each recipient with the record of what really reached them, or withdrawn."""
         with self._database.transaction():
             for delivery in diverted:
                 for start in _DIVERSIONS.values():
                     self._database.execute(
                         f"""UPDATE delivery_attempts SET status = 'diverted'
-                            WHERE {_ONE} AND status = 'sent' AND detail LIKE ?""",
+                            WHERE {OF_DELIVERY} AND status = 'sent' AND detail LIKE ?""",
                         *(*report, *delivery.recipient, f"{start}%"),
                     )
                 self.withdraw(report, [delivery.recipient])
 
     def change_channel(self, report: ReportKey, recipient: Recipient, channel: str) -> None:
         with self._database.transaction():
+            # A withdrawn delivery on that channel gives way, and its attempts join the others.
+            self._database.execute(
+                f"DELETE FROM deliveries WHERE {OF_DELIVERY} AND status = 'withdrawn'",
+                *(*report, *recipient._replace(channel=channel)),
+            )
             for table in ("deliveries", "delivery_attempts"):
-                self._database.execute(f"UPDATE {table} SET channel = ? WHERE {_ONE}", channel, *report, *recipient)
+                self._database.execute(
+                    f"UPDATE {table} SET channel = ? WHERE {OF_DELIVERY}", channel, *report, *recipient
+                )
 
-    def claim(self, report: ReportKey, recipients: Sequence[Recipient]) -> None:
+    def claim(self, report: ReportKey, recipients: Sequence[Recipient], message: SentMessage) -> None:
         """Marks the moment from which these recipients may have the message. It is on disk before they can."""
         with self._database.transaction(durable=True):
+            digest = keep_message(self._database, self._environment, message)
             for recipient in recipients:
                 claimed = self._database.execute(
-                    f"""UPDATE deliveries SET status = 'sending', updated_at = ?
-                        WHERE {_ONE} AND status IN ('pending', 'failed')""",
-                    *(stamp(), *report, *recipient),
+                    f"""UPDATE deliveries SET status = 'sending', updated_at = ?, message_digest = ?
+                        WHERE {OF_DELIVERY} AND status IN ('pending', 'failed')""",
+                    *(stamp(), digest, *report, *recipient),
                 )
                 if not claimed:
                     raise MilkrunError("another process is sending this report; nothing was sent from here")
 
-    def settle(self, report: ReportKey, outcomes: Mapping[Recipient, tuple[DeliveryStatus, str]]) -> None:
-        with self._database.transaction():
-            for recipient, (status, detail) in outcomes.items():
-                self._database.execute(
-                    f"""UPDATE deliveries SET status = ?, detail = ?, updated_at = ?, attempts = attempts + 1
-                        WHERE {_ONE}""",
-                    *(status, redact(detail), stamp(), *report, *recipient),
+    def settle(
+        self, report: ReportKey, outcomes: Mapping[Recipient, Settled], message: SentMessage | None = None
+    ) -> None:
+        """`message` is for those who were not claimed; the others' is on record already."""
+        database = self._database
+        with database.transaction():
+            digest = keep_message(database, self._environment, message) if message else ""
+            for recipient, (status, detail, reply) in outcomes.items():
+                database.execute(
+                    f"""UPDATE deliveries SET status = ?, detail = ?, updated_at = ?, attempts = attempts + 1,
+                            message_digest = CASE status WHEN 'sending' THEN message_digest ELSE ? END
+                        WHERE {OF_DELIVERY}""",
+                    *(status, redact(detail), stamp(), digest, *report, *recipient),
                 )
-                self._note_attempt(report, recipient)
-
-    def _note_attempt(self, report: ReportKey, recipient: Recipient) -> None:
-        self._database.execute(
-            f"""INSERT INTO delivery_attempts
-                SELECT {_IDENTITY}, address, version, status, detail, updated_at FROM deliveries WHERE {_ONE}""",
-            *(*report, *recipient),
-        )
+                database.execute(
+                    f"""INSERT INTO delivery_attempts
+                        SELECT {_IDENTITY}, address, version, status, detail, updated_at, ?, message_digest
+                        FROM deliveries WHERE {OF_DELIVERY}""",
+                    *(shorten(redact(reply), _LONGEST_REPLY), *report, *recipient),
+                )
 
     def abandon(self, run_key: str, why: str) -> None:
         """Whatever was being handed over when the run ended may or may not have arrived."""
         for delivery in self._select("run_key = ? AND status = 'sending'", run_key):
-            self.settle(delivery.report, {delivery.recipient: ("unknown", why)})
+            self.settle(delivery.report, {delivery.recipient: Settled("unknown", why)})
 
     def _select(self, where: str, *values: Any) -> list[Delivery]:
-        query = f"SELECT * FROM deliveries WHERE {where} ORDER BY task, item, burst_key, channel, address"
+        query = f"""SELECT * FROM deliveries WHERE {where} AND status <> 'withdrawn'
+                    ORDER BY task, item, burst_key, channel, address"""
         return msgspec.convert(self._database.rows(query, *values), list[Delivery])

@@ -5,6 +5,7 @@ from typing import Any
 from milkrun.core.run import Run
 from milkrun.core.text import text_of, to_json
 from milkrun.state.database import Database
+from milkrun.state.deliveries import Recipient, make_searchable
 from milkrun.state.reports import OF_REPORT, ReportKey
 
 _OF_A_REPORT = (
@@ -51,11 +52,25 @@ class Renames:
 
     def move_report(self, old: ReportKey, new: ReportKey) -> None:
         """`new` has no versions."""
-        with self._database.transaction():
-            self._database.execute(f"DELETE FROM report_builds WHERE {OF_REPORT}", *new)
+        database = self._database
+        with database.transaction():
+            database.execute(f"DELETE FROM report_builds WHERE {OF_REPORT}", *new)
+            # Such a delivery was withdrawn. Its attempts join those of the one that takes its place.
+            database.execute(
+                f"""DELETE FROM deliveries WHERE {OF_REPORT} AND (burst_key, channel, address_hash) IN (
+                        SELECT burst_key, channel, address_hash FROM deliveries WHERE {OF_REPORT})""",
+                *(*new, *old),
+            )
             for table in _OF_A_REPORT:
                 statement = f"UPDATE {table} SET run_key = ?, task = ?, item = ? WHERE {OF_REPORT}"
-                self._database.execute(statement, *new, *old)
+                database.execute(statement, *new, *old)
+            moved = database.rows(
+                f"""UPDATE deliveries SET pipeline_key = ? WHERE {OF_REPORT}
+                    RETURNING address, burst_key, channel, address_hash""",
+                *(new.run_key.rpartition("/")[0], *new),
+            )
+            addresses = {Recipient(*map(row.__getitem__, Recipient._fields)): row["address"] for row in moved}
+            make_searchable(database, new, addresses)
 
     def move_pipeline(self, old: str, new: str) -> None:
         """In every table that names a pipeline or a run. `new` has no runs; its other records win over `old`'s."""
@@ -76,6 +91,16 @@ class Renames:
             tables = database.tables()
             # Other tables refer to the runs, so those stand under both names until the end.
             insert_renamed("runs", database.rows(f"SELECT * FROM runs WHERE {own[0]}", *own[1:]))
+            database.execute(
+                f"UPDATE deliveries SET pipeline_key = ? WHERE run_key IN (SELECT run_key FROM runs WHERE {own[0]})",
+                *(f"{self._environment}/{new}", *own[1:]),
+            )
+            # A search finds them under either name.
+            renamed = database.rows(f"SELECT DISTINCT task FROM delivery_recipients WHERE {own[0]}", *own[1:])
+            database.execute_many(
+                f"UPDATE delivery_recipients SET search_text = search_text || ? WHERE {own[0]} AND task = ?",
+                [(f"{new}.{row['task']} ".casefold(), *own[1:], row["task"]) for row in renamed],
+            )
             for table, columns in tables.items():
                 if table != "runs" and {"environment", "pipeline"} <= columns:
                     insert_renamed(table, database.rows(f"DELETE FROM {table} WHERE {own[0]} RETURNING *", *own[1:]))

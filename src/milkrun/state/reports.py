@@ -79,7 +79,11 @@ class Version(Struct, omit_defaults=True):
 
     @property
     def contents(self) -> str:
-        return self.digest.partition(".")[0]
+        return contents_of(self.digest)
+
+
+def contents_of(digest: str) -> str:
+    return digest.partition(".")[0]
 
 
 class StoredMessage(Struct, kw_only=True, omit_defaults=True):

@@ -16,6 +16,8 @@ from milkrun.state.changes import Changes
 from milkrun.state.claims import Claim
 from milkrun.state.database import Database
 from milkrun.state.deliveries import Deliveries
+from milkrun.state.delivery_history import DeliveryHistory
+from milkrun.state.delivery_search import DeliverySearch
 from milkrun.state.external_runs import ExternalRuns
 from milkrun.state.locks import Locks
 from milkrun.state.logs import Logs
@@ -39,6 +41,8 @@ class State:
         self.reports = Reports(database, environment)
         self.renames = Renames(database, environment)
         self.deliveries = Deliveries(database, environment)
+        self.delivery_history = DeliveryHistory(database, environment)
+        self.delivery_search = DeliverySearch(database, environment)
         self.writes = Writes(database, environment)
         self.changes = Changes(database, environment)
         self.alerts = AlertRecords(database, environment)

@@ -3,19 +3,26 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from urllib.parse import quote
+from zoneinfo import ZoneInfo
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from milkrun.config.environment import Environment
 from milkrun.core import clock
 from milkrun.delivery.links import read_grant
 from milkrun.resources import Resources
+from milkrun.web.render import bare_page
 from milkrun.web.site import site_of
 
 _CHUNK = 1 << 20
+_COPY_IT_WHOLE = (
+    "A mail program may have split it over two lines. Copy all of it, up to the end of the file's name, into the "
+    "address bar. If that does not help, ask its sender for a new link."
+)
 
 
 def report_file(request: Request) -> Response:
@@ -30,13 +37,27 @@ def report_file(request: Request) -> Response:
 
 
 def linked_file(request: Request) -> Response:
-    environment = site_of(request).environment
-    grant = read_grant(environment, request.path_params["signed"])
-    if not grant or grant.path.rpartition("/")[2] != request.path_params["name"]:
-        raise HTTPException(404, "This link is not valid. Check that it was copied whole.")
+    site, name = site_of(request), request.path_params["name"]
+    environment = site.environment
+    if not (grant := read_grant(environment, request.path_params["signed"])):
+        raise HTTPException(404, f"This link is incomplete, or no longer valid. {_COPY_IT_WHOLE}")
+    if grant.path.rpartition("/")[2] != name:
+        return _cut_link(request)
     if clock.now().timestamp() > grant.expires:
         raise HTTPException(410, "This link has expired. Ask its sender for a new one.")
+    if "as_sent" not in request.query_params and (
+        at := site.state.delivery_history.corrected_at(grant.stage, grant.path)
+    ):
+        # Not 200, or a program that fetches the link would take this page for the file.
+        return bare_page("corrected.html", 409, file_name=name, at=at.astimezone(ZoneInfo(environment.timezone)))
     return _Download(environment, grant.stage, grant.path, grant.size)
+
+
+def _cut_link(request: Request) -> Response:
+    raise HTTPException(404, f"This link is incomplete. {_COPY_IT_WHOLE}")
+
+
+CUT_LINKS = [Route(path, _cut_link) for path in ("/files/", "/files/{signed}", "/files/{signed}/")]
 
 
 class _Download(StreamingResponse):

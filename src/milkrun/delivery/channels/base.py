@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from milkrun.core.errors import MilkrunError
-from milkrun.delivery.message import Address, Message
+from milkrun.delivery.message import Address, Addressees, Message
 from milkrun.state.deliveries import DeliveryStatus, Diversion
 
 T = TypeVar("T")
@@ -18,6 +18,16 @@ class Outcome(NamedTuple):
     detail: str = ""
     # A failure that is worth another try.
     retryable: bool = False
+    # The server's own words, such as its id for the message. They are kept with the attempt.
+    reply: str = ""
+
+
+class Heading(NamedTuple):
+    """What a message says of where it comes from and goes."""
+
+    addressees: Addressees
+    sender: Address | None = None
+    message_id: str = ""
 
 
 class ChannelDown(MilkrunError):
@@ -49,6 +59,10 @@ class Channel(ABC):
         It calls `hand_over` with the addresses just before the step that cannot be taken back. An error
         raised before that call means that nobody has the message; one raised after it, that nobody knows.
         """
+
+    def heading(self, message: Message, addresses: Sequence[str]) -> Heading:
+        """For one attempt. It is on record before the message leaves."""
+        return Heading(Addressees([Address(each) for each in addresses], [], []))
 
     def groups_of(self, addresses: Sequence[T]) -> list[Sequence[T]]:
         """Those that can share a message."""

@@ -20,7 +20,7 @@ from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
 from milkrun.core.units import ByteSize
 from milkrun.core.variables import expand
-from milkrun.delivery.channels.base import Channel, ChannelDown
+from milkrun.delivery.channels.base import Channel, ChannelDown, Heading
 from milkrun.delivery.message import Address, Attachment, Message, media_type
 from milkrun.delivery.render.page import page_html, page_text
 
@@ -101,6 +101,11 @@ class MailChannel(Channel):
             raise (MilkrunError if own else ChannelDown)(f'"from": {sender.address!r} is {sender.problem}')
         return sender
 
+    def heading(self, message: Message, addresses: Sequence[str]) -> Heading:
+        sender = self.sender(message.sender)
+        blind = [each for each in message.addressees.bcc if each.address in addresses]
+        return Heading(message.addressees._replace(bcc=blind), sender, _new_id(sender))
+
     def encode(self, message: Message) -> bytes:
         encoded = self._headers(message) + mime_body(message)
         self._refuse_if_too_large(len(encoded))
@@ -130,7 +135,7 @@ class MailChannel(Channel):
         is_plain = subject.isascii() and "=?" not in subject and len(subject) < 900
         mail["Subject"] = subject if is_plain else Header(subject, "utf-8", header_name="Subject").encode()
         mail["Date"] = utils.format_datetime(clock.now())
-        mail["Message-ID"] = utils.make_msgid(domain=sender.address.rpartition("@")[2])
+        mail["Message-ID"] = message.message_id or _new_id(sender)
         mail["Auto-Submitted"] = "auto-generated"
         return b"".join(_header(name, value) for name, value in mail.items())
 
@@ -154,6 +159,10 @@ def _read_address(entry: str) -> Address:
     if not _ADDRESS.fullmatch(address) or ("@" in name.replace(address, "") and '"' not in entry):
         return Address(entry, problem="not a mail address; write it like ana@example.com, several with commas")
     return Address(address, _one_line(name))
+
+
+def _new_id(sender: Address) -> str:
+    return utils.make_msgid(domain=sender.address.rpartition("@")[2])
 
 
 def _one_line(text: str) -> str:

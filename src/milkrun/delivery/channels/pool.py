@@ -5,10 +5,10 @@ from contextlib import contextmanager, nullcontext
 
 from milkrun.core.kinds import CHANNELS
 from milkrun.core.stop import Stop
-from milkrun.delivery.channels.base import Channel, HandOver, Outcome
+from milkrun.delivery.channels.base import Channel, HandOver, Heading, Outcome
 from milkrun.delivery.message import Message
 from milkrun.delivery.rate_limit import RateLimiter, shared_limiter
-from milkrun.delivery.redirect import redirect, send_redirected
+from milkrun.delivery.redirect import redirect, redirected, send_redirected
 from milkrun.resources import Resources
 
 
@@ -46,6 +46,13 @@ class Channels:
         units = (len(channel.redirect_to) or recipients) if channel.counts_recipients else 1
         with limiter.turn(units, stop) if limiter else nullcontext():
             yield
+
+    def as_it_leaves(self, name: str, message: Message, addresses: Sequence[str]) -> tuple[Message, Heading]:
+        """What `send` will make of it."""
+        channel = self.get(name)
+        if channel.redirect_to:
+            message, addresses = redirected(channel, message, addresses), [each.address for each in channel.redirect_to]
+        return message, channel.heading(message, addresses)
 
     def send(self, name: str, message: Message, addresses: Sequence[str], hand_over: HandOver) -> dict[str, Outcome]:
         channel = self.get(name)

@@ -12,7 +12,7 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.extras import import_extra
 from milkrun.core.redaction import redact
 from milkrun.core.variables import expand
-from milkrun.delivery.channels.base import ChannelDown, HandOver, Outcome
+from milkrun.delivery.channels.base import ChannelDown, HandOver, Heading, Outcome
 from milkrun.delivery.channels.http import outcome_of_refusal, outcome_of_silence, reason_for
 from milkrun.delivery.channels.mail import MailChannel
 from milkrun.delivery.message import Message
@@ -38,7 +38,8 @@ class SesChannel(MailChannel):
 
         hand_over(addresses)
         try:
-            outcome = Outcome("sent", f"SES message {client.send_email(**request)['MessageId']}")
+            reply = f"SES message {client.send_email(**request)['MessageId']}"
+            outcome = Outcome("sent", reply, reply=reply)
         except exceptions.ClientError as error:
             outcome = self._refusal(error.response)
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
@@ -48,6 +49,10 @@ class SesChannel(MailChannel):
                 raise
             outcome = Outcome("failed", redact(f"cannot use SES: {error}"))
         return dict.fromkeys(addresses, outcome)
+
+    def heading(self, message: Message, addresses: Sequence[str]) -> Heading:
+        """SES replaces the Message-ID with one made from the id in its reply."""
+        return super().heading(message, addresses)._replace(message_id="")
 
     def probe(self) -> str:
         client = self._connect()

@@ -119,10 +119,12 @@ class SlackChannel(SinglyChannel):
 
     def _post(self, method: Callable[..., Any], **arguments: Any) -> Outcome:
         try:
-            self._call(method, **arguments)
+            answer = self._call(method, **arguments)
         except _Unsuccessful as error:
             return error.outcome
-        return Outcome("sent")
+        ids = [f"message {answer['ts']}"] if answer.get("ts") else []
+        ids += (f"file {file.get('id')}" for file in answer.get("files") or ())
+        return Outcome("sent", reply=", ".join(["ok", *ids]))
 
     def _call(self, method: Callable[..., Any], **arguments: Any) -> Any:
         from slack_sdk.errors import SlackApiError

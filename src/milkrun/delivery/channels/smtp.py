@@ -148,11 +148,10 @@ def _hide_encoded(*secrets: str) -> None:
 
 
 def _outcome(code: int, text: bytes) -> Outcome:
+    reply = f"{code} {' '.join(text.decode(errors='replace').split())}"
     if code == 250:
-        return Outcome("sent")
-    return Outcome(
-        "failed", f"the server answered {code} {' '.join(text.decode(errors='replace').split())}", code < 500
-    )
+        return Outcome("sent", reply=reply)
+    return Outcome("failed", f"the server answered {reply}", code < 500, reply)
 
 
 def _cannot_connect(where: str, error: Exception, login_key: str) -> ChannelDown:

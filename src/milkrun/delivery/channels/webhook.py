@@ -99,12 +99,14 @@ class WebhookChannel(SinglyChannel):
             response = request()
         except requests.RequestException as error:
             return outcome_of_silence(error, "the webhook")
+        reply = f"HTTP {response.status_code}"
         if 200 <= response.status_code < 300:
-            return Outcome("sent")
+            return Outcome("sent", reply=reply)
         self._heed(response.headers.get("Retry-After"))
         # Its body stays out of the record, since an error page often repeats the URL.
         advice = '; redirects are not followed, so set "url" to the final one' if response.is_redirect else ""
-        return outcome_of_refusal(response.status_code, f"the webhook answered {response.status_code}{advice}")
+        refusal = outcome_of_refusal(response.status_code, f"the webhook answered {response.status_code}{advice}")
+        return refusal._replace(reply=reply)
 
 
 def _payload(message: Message, recipient: str | None, key: str) -> bytes:
