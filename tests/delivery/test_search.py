@@ -3,11 +3,14 @@
 import json
 import os
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 from support.channels import all_that_is_kept, configure, deliver
+from support.http import HttpServer
 from support.project import eventually
-from upgrade.fixture import restore, write_settings
+from upgrade.fixture import STATE_FILE, restore, write_settings
 
 import milkrun
 from milkrun.state import delivery_search
@@ -164,6 +167,14 @@ def test_a_signed_link_is_kept_neither_from_the_message_nor_from_a_reply_that_qu
     assert link.split("/")[4].encode() not in all_that_is_kept(project)
 
 
+def test_a_webhook_is_on_record_with_its_status(project, no_pauses):
+    with HttpServer() as hook:
+        configure(project, {"type": "webhook", "url": hook.url})
+        hook.planned = [(503, {}), (202, {})]
+        deliver(project)
+    assert [each["reply"] for each in find(project, "webhook")[0]["history"]] == ["HTTP 503", "HTTP 202"]
+
+
 def test_the_copy_says_that_the_files_were_zipped(project):
     configure(project, {"type": "outbox", "max_size": "30KB"})
     deliver(project, to="ann@example.com", query="select repeat('a', 100) from range(2000)")
@@ -209,6 +220,15 @@ def test_records_of_commit_01d6a62_are_found_and_say_what_they_lack(project, smt
     attempts = [attempt for history in histories for attempt in history]
     assert attempts and not any(each["has_full_record"] or each["message"] for each in attempts)
     assert addresses(project, "PARTNERS bob") == ["bob@example.com"] * 2
+
+
+def test_a_delivery_that_an_earlier_milkrun_deleted_comes_back_from_its_attempts(project, smtp):
+    write_settings(project, smtp, None)
+    restore(project, None)
+    with closing(sqlite3.connect(project.root / STATE_FILE)) as state, state:
+        state.execute("delete from deliveries where status = 'failed'")
+    (found,) = find(project, "cat@", "--status", "withdrawn")
+    assert {each["status"] for each in found["history"]} == {"failed"}
 
 
 def test_pages_in_both_directions_agree_with_a_plain_scan_however_far_back_the_matches_lie(

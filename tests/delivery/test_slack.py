@@ -29,6 +29,7 @@ class Slack(HttpServer):
         name, file = "two" if request.fields.get("cursor") else "one", f"F{len(self.requests)}"
         answers = {
             "files.getUploadURLExternal": {"file_id": file, "upload_url": f"{self.url}/upload/{file}"},
+            "files.completeUploadExternal": {"files": [{"id": "F0SHARED"}]},
             "conversations.open": {"channel": {"id": "D0DIRECT"}},
             "conversations.list": {
                 "channels": [{"name": name, "id": f"C000{name.upper()}"}],
@@ -52,6 +53,7 @@ def test_the_message_and_its_file_are_one_post_for_a_name_an_id_or_a_person(proj
         (file,) = json.loads(post["files"])
         assert post["initial_comment"].startswith("*Claims*\n")
         assert slack.uploads[file["id"]].decode("utf-8-sig").split() == ["n", "7"]
+    assert project.cli("deliveries", "--find", "#two", "--json").json[0]["history"][0]["reply"] == "ok, file F0SHARED"
 
 
 def test_ok_false_fails_that_channel_alone(project, slack):

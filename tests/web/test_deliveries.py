@@ -40,8 +40,8 @@ def address(number):
 
 @pytest.fixture
 def partners(project, smtp, no_pauses):
-    def create(number):
-        project.settings(smtp.settings())
+    def create(number, settings=""):
+        project.settings(smtp.settings(), settings)
         project.pipeline(PIPELINE)
         project.sql(f"""create table partners as select printf('P%03d', range) as key, range as n,
                             'ap@partner' || range || '.example' as email, '{HOSTILE}' as name from range({number})""")
@@ -102,8 +102,11 @@ def test_paging_keeps_the_search_and_its_place_while_new_deliveries_arrive(proje
     expect(tab.get_by_label("Status", exact=True)).to_have_value("withheld")
 
 
-def test_a_run_lists_all_who_are_outdated_and_offers_the_groups_that_apply(project, partners, smtp, serve, tab):
-    partners(200)
+@pytest.mark.parametrize("state", ["sqlite", "postgres"])
+def test_a_run_lists_all_who_are_outdated_and_offers_the_groups_that_apply(
+    project, partners, smtp, serve, tab, request, state
+):
+    partners(200, f"state: {request.getfixturevalue('postgres_url')}" if state == "postgres" else "")
     smtp.refusals[address(190)] = ["550 no such user"]
     smtp.after_data[address(191)] = [smtp.DROP]
     project.run(*DAY, code=1)

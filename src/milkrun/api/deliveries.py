@@ -3,7 +3,7 @@
 from milkrun.api.arguments import Day, as_date
 from milkrun.state.deliveries import Delivery
 from milkrun.state.delivery_history import DeliveryAttempt
-from milkrun.state.delivery_search import SearchWords, require_status
+from milkrun.state.delivery_search import require_status
 from milkrun.state.store import State
 
 _ALL = 10**9
@@ -28,9 +28,10 @@ class DeliveryFinder:
             hits = state.delivery_search.find(text, pipeline=pipeline or "", status=status or "", limit=limit)
             return [hit.delivery for hit in hits]
         require_status(status or "")
-        words, runs = SearchWords(text), state.runs.history(pipeline, on=as_date(date), limit=_ALL)
-        of_day = (each.delivery for run in runs for each in state.delivery_history.of_run(run.run_key))
-        return [each for each in of_day if words.match(each) and (not status or each.shown_status == status)][:limit]
+        runs = state.runs.history(pipeline, on=as_date(date), limit=_ALL)
+        of_day = (state.delivery_history.of_run(run.run_key) for run in runs)
+        found = (each for of_run in of_day for each in of_run.standings(of_run.positions(text, status or "")[:limit]))
+        return [each.delivery for each in found][:limit]
 
     def attempts(self, delivery: Delivery) -> list[DeliveryAttempt]:
         """The oldest first."""

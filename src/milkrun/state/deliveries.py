@@ -47,7 +47,7 @@ def is_outdated(held: str, current: str) -> bool:
     return contents_of(held) != contents_of(current)
 
 
-def search_text(report: ReportKey, burst_key: str, address: str) -> str:
+def _search_text(report: ReportKey, burst_key: str, address: str) -> str:
     return f"{address} {burst_key} {report.item} {report.run_key.split('/')[1]}.{report.task} ".casefold()
 
 
@@ -107,11 +107,6 @@ class Delivery(Struct):
         """Withheld for the reason in `detail`. It is sent only to someone who is asked for by name."""
         return self.status == "withheld" and bool(self.detail)
 
-    @property
-    def is_waiting(self) -> bool:
-        """The next send takes it."""
-        return self.status in ("pending", "failed", "withheld") and not self.is_held
-
 
 class Due(NamedTuple):
     """What a recipient is waiting for."""
@@ -139,7 +134,7 @@ def make_searchable(database: Database, report: ReportKey, addresses: Mapping[Re
            DO UPDATE SET search_text = known.search_text || excluded.search_text
            WHERE replace(known.search_text, excluded.search_text, '') = known.search_text""",
         [
-            (hashed, burst_key, *report[1:], environment, pipeline, search_text(report, burst_key, address))
+            (hashed, burst_key, *report[1:], environment, pipeline, _search_text(report, burst_key, address))
             for (burst_key, _, hashed), address in addresses.items()
         ],
     )

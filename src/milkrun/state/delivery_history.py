@@ -1,14 +1,14 @@
 """What the delivery record says to a person: who has which version, and what became of each attempt."""
 
 from datetime import datetime
-from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from milkrun.state.database import Database
-from milkrun.state.deliveries import HANDED_OVER, OF_DELIVERY, Delivery, Recipient, diversion_of, is_outdated
-from milkrun.state.reports import OF_REPORT, Build, ReportFile, ReportKey, Version
+from milkrun.state.deliveries import HANDED_OVER, OF_DELIVERY, Delivery, diversion_of
+from milkrun.state.reports import OF_REPORT, ReportFile, ReportKey, Version
+from milkrun.state.run_deliveries import RunDeliveries
 from milkrun.state.sent_messages import SentMessage
 
 
@@ -26,24 +26,6 @@ class DeliveryAttempt(Struct):
     files: list[ReportFile]
 
 
-class Standing(Struct, gc=False):
-    """A delivery, and where it leaves its recipient."""
-
-    delivery: Delivery
-    # The newest version that they have, or may have.
-    version_held: int | None
-    is_outdated: bool
-    # By the report's latest build.
-    is_named: bool
-
-
-class _Report(NamedTuple):
-    """By burst key, the current version's number; and each version's digest. Empty while there are only first ones."""
-
-    current: dict[str, int]
-    digests: dict[tuple[str, int], str]
-
-
 class DeliveryHistory:
     """Unlike `Deliveries`, which decides what is sent, it includes the deliveries that were withdrawn."""
 
@@ -51,12 +33,8 @@ class DeliveryHistory:
         self._database = database
         self._environment = environment
 
-    def of_run(self, run_key: str) -> list[Standing]:
-        return self._standings("run_key = ?", run_key)
-
-    def get(self, report: ReportKey, recipient: Recipient) -> Standing | None:
-        found = self._standings(f"{OF_REPORT} AND burst_key = ?", *report, recipient.burst_key)
-        return next((each for each in found if each.delivery.recipient == recipient), None)
+    def of_run(self, run_key: str) -> RunDeliveries:
+        return RunDeliveries(self._database, self._environment, run_key)
 
     def attempts(self, delivery: Delivery) -> list[DeliveryAttempt]:
         """The oldest first."""
@@ -105,48 +83,3 @@ class DeliveryHistory:
         versions = self.versions(report, owner["burst_key"])
         is_corrected = versions[newest["version"]].contents != versions[number].contents
         return datetime.fromisoformat(newest["ended_at"]) if is_corrected else None
-
-    def _standings(self, where: str, *values: Any) -> list[Standing]:
-        rows = self._database.rows(
-            f"""SELECT run_key, task, item, burst_key, channel, address_hash, address, version, status, attempts,
-                    detail, updated_at, is_named,
-                    CASE WHEN status IN {HANDED_OVER} AND attempts <= 1 THEN version ELSE (
-                        SELECT max(version) FROM delivery_attempts AS a
-                        WHERE a.run_key = d.run_key AND a.task = d.task AND a.item = d.item
-                            AND a.burst_key = d.burst_key AND a.channel = d.channel
-                            AND a.address_hash = d.address_hash AND a.status IN {HANDED_OVER}
-                    ) END AS held
-                FROM deliveries AS d WHERE {where} ORDER BY task, item, burst_key, channel, address""",
-            *values,
-        )
-        reports = self._reports_with_several_versions(where, *values)
-        standings = []
-        for row, each in zip(rows, msgspec.convert(rows, list[Delivery]), strict=True):
-            held, outdated = row["held"], False
-            if each.status == "sending":  # That attempt is not on record yet.
-                held = max(held or 0, each.version)
-            if held and (report := reports.get((each.task, each.item))):
-                current = report.current.get(each.burst_key, held)
-                outdated = current != held and is_outdated(
-                    report.digests[each.burst_key, held], report.digests[each.burst_key, current]
-                )
-            standings.append(Standing(each, held, outdated, bool(row["is_named"]) and each.status != "withdrawn"))
-        return standings
-
-    def _reports_with_several_versions(self, where: str, *values: Any) -> dict[tuple[str, str], _Report]:
-        database, found = self._database, {}
-        for key in database.rows(
-            f"SELECT DISTINCT run_key, task, item FROM report_versions WHERE {where} AND version > 1", *values
-        ):
-            (latest,) = database.rows(
-                f"SELECT contents FROM report_builds WHERE {OF_REPORT} ORDER BY build DESC LIMIT 1", *key.values()
-            )
-            rows = database.rows(
-                f"SELECT burst_key, version, digest FROM report_versions WHERE {where} AND task = ? AND item = ?",
-                *(*values, key["task"], key["item"]),
-            )
-            found[key["task"], key["item"]] = _Report(
-                msgspec.json.decode(latest["contents"], type=Build).versions,
-                {(row["burst_key"], row["version"]): row["digest"] for row in rows},
-            )
-        return found

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import Counter
 from typing import Any
 from urllib.parse import quote
 
@@ -12,16 +11,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from milkrun.state.deliveries import SHOWN_STATUSES, Recipient
-from milkrun.state.delivery_history import Standing
-from milkrun.state.delivery_search import SearchWords, require_status
-from milkrun.state.reports import ReportKey
+from milkrun.state.deliveries import SHOWN_STATUSES
 from milkrun.state.runs import RunRecord
 from milkrun.web.downloads import CUT_LINKS
 from milkrun.web.render import page
 from milkrun.web.site import PAGE_SIZE, Page, here, page_of, rows_to_skip, site_of
 
-_OUTDATED = "outdated"
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
 
@@ -64,10 +59,8 @@ def _position(request: Request, name: str) -> int:
 def delivery_page(request: Request) -> Response:
     site = site_of(request)
     run, history = site.run(**request.path_params), site.state.delivery_history
-    task, item, *recipient = (
-        request.query_params.get(name, "") for name in ("report", "item", "key", "channel", "address")
-    )
-    if not (standing := history.get(ReportKey(run.run_key, task, item), Recipient(*recipient))):
+    named = (request.query_params.get(name, "") for name in ("report", "item", "key", "channel", "address"))
+    if not (standing := history.of_run(run.run_key).standing(*named)):
         raise HTTPException(404, "This run has no such delivery. Search for the address under Deliveries.")
     delivery, pipeline = standing.delivery, site.pipeline(run.pipeline)
     return page(
@@ -87,40 +80,14 @@ def delivery_page(request: Request) -> Response:
 
 def deliveries_card(request: Request, run: RunRecord) -> dict[str, Any]:
     """The values for run_deliveries.html."""
-    everybody = site_of(request).state.delivery_history.of_run(run.run_key)
-    counts = Counter(each.delivery.shown_status for each in everybody)
-    counts[_OUTDATED] = sum(each.is_outdated for each in everybody)
-    query = request.query_params
+    of_run, query = site_of(request).state.delivery_history.of_run(run.run_key), request.query_params
+    text, status = query.get("find", ""), query.get("status", "")
+    shown = page_of(request, "deliveries", of_run.positions(text, status))
+    kept = {name: value for name, value in query.items() if name not in ("find", "deliveries", "asked")}
     return {
-        "deliveries": page_of(request, "deliveries", _filtered(request, everybody)),
-        "recipients": {
-            "total": len(everybody),
-            "counts": {status: counts[status] for status in (*SHOWN_STATUSES, _OUTDATED) if counts[status]},
-            "groups": {
-                "unsent": sum(each.delivery.is_waiting for each in everybody),
-                "changed": sum(each.is_outdated and each.is_named for each in everybody),
-                "unknown": counts["unknown"],
-                "all": sum(each.is_named for each in everybody),
-            },
-            "shows_versions": any(each.delivery.version > 1 or each.is_outdated for each in everybody),
-            "find": query.get("find", ""),
-            "status": query.get("status", ""),
-            "kept": {name: value for name, value in query.items() if name not in ("find", "deliveries", "asked")},
-        },
+        "deliveries": shown._replace(rows=of_run.standings(shown.rows)),
+        "recipients": {**of_run.counts()._asdict(), "find": text, "status": status, "kept": kept},
     }
-
-
-def _filtered(request: Request, standings: list[Standing]) -> list[Standing]:
-    """Those in trouble first."""
-    words, status = SearchWords(request.query_params.get("find", "")), request.query_params.get("status", "")
-    require_status(status, (*SHOWN_STATUSES, _OUTDATED))
-    if status == _OUTDATED:
-        standings = [each for each in standings if each.is_outdated]
-    elif status:
-        standings = [each for each in standings if each.delivery.shown_status == status]
-    if words.hashes:
-        standings = [each for each in standings if words.match(each.delivery)]
-    return sorted(standings, key=lambda each: each.delivery.status not in ("failed", "unknown"))
 
 
 def deliveries_csv(request: Request) -> Response:
@@ -131,7 +98,8 @@ def deliveries_csv(request: Request) -> Response:
     writer.writerow(
         ["address", "key", "report", "item", "channel", "status", "version_held", "outdated", "when", "detail"]
     )
-    for standing in _filtered(request, site.state.delivery_history.of_run(run.run_key)):
+    of_run, query = site.state.delivery_history.of_run(run.run_key), request.query_params
+    for standing in of_run.standings(of_run.positions(query.get("find", ""), query.get("status", ""))):
         each = standing.delivery
         writer.writerow(
             [
@@ -140,7 +108,7 @@ def deliveries_csv(request: Request) -> Response:
                 *(each.updated_at.astimezone(zone).isoformat(timespec="seconds"), _as_text(each.detail)),
             ]
         )
-    name = quote(f"{run.pipeline}-{run.run_id}-{request.query_params.get('status') or 'deliveries'}.csv", safe="")
+    name = quote(f"{run.pipeline}-{run.run_id}-{query.get('status') or 'deliveries'}.csv", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
     return Response(text.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
 
