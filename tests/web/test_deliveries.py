@@ -1,12 +1,14 @@
 """One partner among 200 says "I never received it"."""
 
 import csv
+import hashlib
 import html
 import io
 import re
 from urllib.parse import parse_qs
 
 import pytest
+from itsdangerous import URLSafeSerializer
 from support.project import read_csv
 from upgrade.fixture import restore, write_settings
 
@@ -180,3 +182,19 @@ def test_an_attempt_of_commit_01d6a62_says_what_is_not_known(project, smtp, serv
     restore(project, None)
     page = delivery_page(serve(), "/deliveries?q=sales&status=sent")
     assert "It kept no copy of the message" in page and "/file?" in page
+
+
+def test_a_link_that_commit_01d6a62_mailed_tells_only_of_a_correction_that_was_sent(project, smtp, serve):
+    write_settings(project, smtp, None)
+    restore(project, None)
+    key = "k" * 32
+    signing = {"digest_method": hashlib.sha256, "key_derivation": "hmac"}
+    signer, served = URLSafeSerializer(key, salt="default", signer_kwargs=signing), serve(MILKRUN_LINK_KEY=key)
+
+    def opened(day):
+        path = f"sales/yyyy=2024/mm=03/dd={day}/mail.csv"
+        grant = ["reports", path, (project.root / "reports" / path).stat().st_size, 2**32]
+        return served.get(f"/files/{signer.dumps(grant)}/mail.csv").status_code
+
+    # Both days have a second version, and only the first day's went out.
+    assert [opened("02"), opened("03")] == [409, 200]
