@@ -209,7 +209,7 @@ def test_no_message_that_a_task_can_store_names_a_flag_on_the_page():
     source = Path(milkrun.__file__).parent
     files = [*source.glob("tasks/**/*.py"), *source.glob("delivery/**/*.py")]
     files += [source / f"runner/{name}.py" for name in ("staging", "overwrites", "plan")]
-    filled = {"send": "milkrun send p --date 2024-01-01", "when": "--date 2024-01-01"}
+    filled = {"send": "milkrun send p --date 2024-01-01", "run.pipeline": "p"}
     filled["context.run.command_line('logs')"] = "milkrun logs p --date 2024-01-01"
     messages = []
     for tree in (ast.parse(path.read_text(encoding="utf-8")) for path in files):
@@ -222,7 +222,7 @@ def test_no_message_that_a_task_can_store_names_a_flag_on_the_page():
                     str(each.value) if isinstance(each, ast.Constant) else filled.get(ast.unparse(each.value), "x")
                     for each in pieces
                 )
-                messages.append("".join(texts))
+                messages.append("".join(texts).replace("retry p x", "retry p --date 2024-01-01"))
     with_flags = [each for each in messages if re.search(r"[ `]--[a-z]|`milkrun (send|retry|run)", each)]
     assert len(with_flags) > 8
     assert [

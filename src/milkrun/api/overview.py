@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from milkrun.api.arguments import Day, Moment, as_date, as_time
+from milkrun.api.deliveries import DeliveryFinder
 from milkrun.config.pipelines import Pipeline, all_pipelines, find_pipeline, pipeline_files
 from milkrun.core import clock
 from milkrun.core.errors import ProjectError, UsageError, suggest
@@ -80,6 +81,7 @@ class Overview:
         self._state = resources.state
         self.zone = ZoneInfo(resources.environment.timezone)
         close_all_dead_runs(self._state)
+        self.search = DeliveryFinder(self._state)
 
     def pipelines(self) -> list[PipelineSummary]:
         statuses = statuses_of(self._state, self._environment, all_pipelines(self._environment), clock.now())

@@ -114,5 +114,5 @@ def _way_to_all_rows(result: dict[str, Any]) -> str:
         return f"all failing rows are in the table {result['into']}"
     if result["command"]:
         return f"to list all failing rows: {result['command']}"
-    shown = "; their query is on the run's page, and in --json" if result["query"] else ""
+    shown = "; their query is on the run's page, and in the JSON result" if result["query"] else ""
     return f'to keep all failing rows in a table, add "into" to the rule{shown}'
