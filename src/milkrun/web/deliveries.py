@@ -66,7 +66,7 @@ def delivery_page(request: Request) -> Response:
     return page(
         request,
         "delivery.html",
-        busy=run.status == "running" or bool(site.queued(run.pipeline)),
+        busy=site.status(run.pipeline).is_busy,
         run=run,
         name=run.pipeline,
         pipeline=pipeline,
@@ -83,7 +83,7 @@ def deliveries_card(request: Request, run: RunRecord) -> dict[str, Any]:
     of_run, query = site_of(request).state.delivery_history.of_run(run.run_key), request.query_params
     text, status = query.get("find", ""), query.get("status", "")
     shown = page_of(request, "deliveries", of_run.positions(text, status))
-    kept = {name: value for name, value in query.items() if name not in ("find", "deliveries", "asked")}
+    kept = {name: value for name, value in query.items() if name not in ("find", "deliveries", "notice")}
     return {
         "deliveries": shown._replace(rows=of_run.standings(shown.rows)),
         "recipients": {**of_run.counts()._asdict(), "find": text, "status": status, "kept": kept},
