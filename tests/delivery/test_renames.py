@@ -259,3 +259,14 @@ def test_rows_with_equal_contents_each_keep_their_own_deliveries_through_a_renam
     p.pipeline(text.replace("daily", "daily  # edited"), "q")
     p.cli("run", "q", "--date", "2024-03-02")
     assert smtp.counts() == before
+
+
+def test_a_report_with_equal_rows_for_others_does_not_take_over_a_renamed_pipelines_unsent_one(project):
+    for name in ("north", "south"):
+        report = f"{{query: select 1 as n, send: {{to: {name}@example.com}}}}"
+        project.pipeline(f"schedule: daily\ntasks: {{out: {{report: {report}}}}}", name)
+    project.cli("run", "north", *DAY, "--no-send")
+    (project.root / "pipelines/north.yml").rename(project.root / "pipelines/north2.yml")
+    project.cli("run", "south", *DAY)
+    project.cli("send", "north2", *DAY)
+    assert [mail["To"] for mail in project.outbox()] == ["south@example.com", "north@example.com"]

@@ -105,6 +105,16 @@ def test_without_a_scheduler_a_run_that_is_locked_out_tells_its_owner_itself(pro
     assert process.wait() == 0
 
 
+def test_a_task_that_is_suspended_while_it_is_locked_out_is_held(project, bi_tool):
+    project.pipeline("tasks: {a: {sql: create table u as select 1}}")
+    process = project.start("run", "p")
+    once_it_is(project, "blocked")
+    project.cli("suspend", "p")
+    bi_tool.stdin.close()
+    assert process.wait() == 1 and runs(project)[0]["tasks"]["a"]["status"] == "held"
+    assert project.sql("show tables") == [("t",)]
+
+
 def test_after_an_outage_one_alert_lists_the_missed_runs_with_commands_that_catch_up(project, monkeypatch, serve, tab):
     project.settings(OWNER)
     project.sql("create table t as select 1")

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from support.browser import expect
-from support.operating import DAILY, Pause, listed, once_idle, once_it_is, runs
+from support.operating import DAILY, OWNER, Pause, body, listed, once_idle, once_it_is, runs
 from support.project import eventually
 
 RANGE = {"first": "2024-01-01", "last": "2024-02-28"}
@@ -79,14 +79,25 @@ def test_after_a_stop_or_a_kill_nothing_new_starts_and_the_next_serve_goes_on(da
     )
 
 
-def test_a_suspension_pauses_it_and_resuming_goes_on(daily, smtp, serve):
+def test_it_goes_on_under_the_pipelines_new_name(daily, smtp, serve):
     served, third_mail = serve(), Pause(smtp, 3)
     served.press("backfill", first="2024-01-01", last="2024-01-06", send="on")
     with third_mail:
-        daily.cli("suspend", "p")
+        (daily.root / "pipelines/p.yml").rename(daily.root / "pipelines/q.yml")
+        eventually(lambda: "its file is gone" in served.get("/").text)
+    eventually(lambda: "6 of 6 runs done" in served.get("/pipelines/q").text)
+    assert subjects(smtp) == {f"2024-01-0{day}": 1 for day in range(1, 7)}
+
+
+@pytest.mark.parametrize("target", ["p", "p.out"])
+def test_a_suspension_pauses_it_and_resuming_goes_on(daily, smtp, serve, target):
+    served, third_mail = serve(), Pause(smtp, 3)
+    served.press("backfill", first="2024-01-01", last="2024-01-06", send="on")
+    with third_mail:
+        daily.cli("suspend", target)
     once_idle(daily)
     assert len(runs(daily)) == 3 and "is paused: 3 of 6 runs done" in daily.cli("list").out
-    daily.cli("resume", "p")
+    daily.cli("resume", target)
     eventually(lambda: len(smtp.received) == 6)
     assert set(subjects(smtp).values()) == {1}
 
@@ -129,3 +140,37 @@ def test_a_range_with_too_many_runs_is_refused(project):
         "more than 100,000 runs"
         in project.cli("backfill", "p", "--from", "1900-01-01", "--to", "2024-01-01", code=2).err
     )
+
+
+EVERY_OTHER_FAILS = DAILY.replace("select 1 as n", "\"select if(day({{ run.date }}) % 2 = 1, 1, error('even')) as n\"")
+
+
+def test_the_owner_hears_of_the_first_failure_and_at_the_end_and_the_page_keeps_a_notice(daily, smtp, serve):
+    daily.settings(smtp.settings(), OWNER)
+    daily.pipeline(EVERY_OTHER_FAILS)
+    served = serve()
+    served.press("backfill", first="2024-01-01", last="2024-01-09", send="on")
+    eventually(lambda: "4 did not succeed" in served.get("/").text and len(smtp.mail_to("owner@example.com")) > 1)
+    first, summary = smtp.mail_to("owner@example.com")
+    assert "failed for 2024-01-02" in first["Subject"] and "4 runs did not succeed" in summary["Subject"]
+    assert "milkrun backfill p --undelivered" in body(summary) and "It did not work" in served.get("/").text
+
+
+@pytest.mark.parametrize("way", ["page", "command", "range"])
+def test_catching_up_mails_the_undelivered_runs_and_no_dismissed_or_unasked_one(daily, smtp, serve, way):
+    daily.pipeline(EVERY_OTHER_FAILS)
+    for day in (2, 4, 6):
+        daily.run("--date", f"2024-01-0{day}", code=1)
+    daily.cli("dismiss", "p", "--date", "2024-01-04")
+    daily.pipeline(DAILY)
+    if way == "page":
+        serve().press("backfill", undelivered="1")
+        once_idle(daily)
+    else:
+        daily.cli(
+            "backfill",
+            "p",
+            *(["--undelivered"] if way == "command" else ["--from", "2024-01-02", "--to", "2024-01-06", "--send"]),
+        )
+    assert subjects(smtp) == {f"2024-01-0{day}": 1 for day in ((2, 3, 5, 6) if way == "range" else (2, 6))}
+    assert listed(daily)["statuses"] == ["succeeded"]

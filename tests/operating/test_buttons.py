@@ -109,6 +109,25 @@ def test_a_button_that_mails_many_says_how_many_and_asks(project, visit, tab):
     assert len(project.outbox()) == 14
 
 
+def test_the_question_counts_todays_file_and_admits_what_it_cannot_count(project, serve):
+    def question():
+        return re.search("<h1>(.*)</h1>", served.post("/pipelines/p", {"action": "run", "date": "2024-01-02"}).text)[1]
+
+    project.pipeline(DAILY)
+    project.run("--date", "2024-01-01")
+    served = serve()
+    project.pipeline(
+        "    params: {who: 'a@example.com, b@example.com'}"
+        + DAILY.replace("ann@example.com", "'{{ params.who }}', cc: c@example.com")
+    )
+    assert question() == "Send to 3 people?"
+    project.pipeline(burst(4).replace("out:", "new:"))
+    assert question() == "Send to an unknown number of people?"
+    project.run("--date", "2024-01-01", "--no-send")
+    project.pipeline(burst(4).replace("out:", "new:").replace("send: {", "send: {bcc: x@example.com, "))
+    assert question() == "Send to about 5 people?"
+
+
 def test_a_resend_does_not_reach_more_people_than_were_agreed_to(project, serve):
     project.pipeline(burst(2))
     project.run("--date", "2024-01-01", "--no-send")

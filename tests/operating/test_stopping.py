@@ -1,11 +1,17 @@
 """A cancel or a suspension takes effect before the next task and the next message."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.browser import expect
-from support.operating import DAILY, INBOX, WAITS, Pause, burst, listed, once_idle, once_it_is, runs
+from support.operating import DAILY, INBOX, OWNER, WAITS, Pause, burst, listed, once_idle, once_it_is, runs
 from support.project import eventually
+
+import milkrun
+from milkrun.core import clock
+from milkrun.core.observer import Observer
+from milkrun.runner.scheduler.loop import Scheduler
 
 
 @pytest.fixture
@@ -209,3 +215,77 @@ def test_with_state_and_warehouse_in_postgres_the_page_cancels_a_running_query(p
     }
     for path, text in pages.items():
         assert text in served.get(path).text, path
+
+
+@pytest.fixture
+def delivered(project, smtp):
+    """Five partners have the report of a date that is not the latest."""
+    project.settings(smtp.settings(), OWNER)
+    project.pipeline(burst(5))
+    project.run("--date", "2024-01-01")
+    project.run("--date", "2024-01-02")
+    smtp.received.clear()
+    return project
+
+
+@pytest.mark.parametrize("stop", ["cancel", "suspend", "kill"])
+def test_what_is_left_of_a_resend_that_is_stopped_never_goes(delivered, smtp, stop):
+    first_mail, process = Pause(smtp, 1), delivered.start("send", "p", "--date", "2024-01-01", "--all")
+    with first_mail:
+        process.kill() if stop == "kill" else delivered.cli(stop, "p")
+    assert process.wait() != 0
+    delivered.cli("resume", "p")
+    # The message that the kill cut off is unknown.
+    assert listed(delivered)["statuses"] == ["unsent" if stop == "kill" else "succeeded"]
+    delivered.run("--date", "2024-01-01", code=None)
+    assert sum(smtp.counts()[f"p{number}@example.com"] for number in range(5)) == 1
+
+
+def test_a_resend_that_is_under_way_is_not_started_again(delivered, smtp, serve):
+    served, first_mail = serve(), Pause(smtp, 1)
+    served.press("resend", run_id="2024-01-01", who="all")
+    with first_mail:
+        assert "it is being sent" in served.press("resend", run_id="2024-01-01", who="all").text
+    once_idle(delivered)
+    assert len(smtp.received) == 5
+
+
+@pytest.mark.parametrize("stop", ["kill", "suspend"])
+def test_a_correction_that_is_cut_off_shows_and_the_owner_hears_of_it_only_then(delivered, smtp, serve, stop):
+    delivered.pipeline(burst(5).replace("query: select range as id", "query: select 2 as n, range as id"))
+    delivered.run("--date", "2024-01-01")
+    served = serve()
+    first_mail, process = Pause(smtp, 1), delivered.start("send", "p", "--date", "2024-01-01", "--changed")
+    with first_mail:
+        # The scheduler writes its digests in the step in which it logs this.
+        delivered.pipeline("tasks: [}", "other")
+        eventually(lambda: "is broken" in served.log.read_text())
+        assert "did not deliver" not in served.log.read_text()
+        process.kill() if stop == "kill" else delivered.cli("suspend", "p.out")
+    process.wait()
+    assert "unsent" in listed(delivered)["statuses"]
+    eventually(lambda: any("did not deliver" in mail["Subject"] for mail in smtp.mail_to("owner@example.com")))
+
+
+def test_a_time_that_is_cancelled_while_the_file_is_broken_is_missed_once_it_is_fixed(project, serve, monkeypatch):
+    project.pipeline(DAILY)
+    for days in (2, 0):
+        with monkeypatch.context() as then:
+            then.setattr(clock, "now", lambda days=days: datetime.now(UTC) - timedelta(days=days))
+            Scheduler(milkrun.Project(project.root).environment, lambda _: Observer()).queue_what_is_due(clock.now())
+    project.pipeline("tasks: [}")
+    assert "dropped 2 queued runs" in project.cli("cancel", "p").out
+    project.pipeline(DAILY)
+    serve()
+    eventually(lambda: [run["status"] for run in runs(project)] == ["missed"] * 2)
+    assert not project.outbox()
+
+
+def test_a_request_whose_scheduler_is_killed_leaves_a_notice(waits, serve):
+    served = serve()
+    served.press("run")
+    once_it_is(waits, "waiting")
+    served.process.kill()
+    served.process.wait()
+    served = serve()
+    eventually(lambda: "It did not work: its process died" in served.get("/").text)

@@ -92,9 +92,9 @@ def test_a_commands_children_do_not_outlive_milkrun(project, number):
 def test_a_run_can_be_cancelled_while_its_file_is_broken(project):
     process = start_and_reach_the_gate(project)
     with milkrun.Project(project.root).controls() as controls:
-        controls.ask("p", "run")
+        controls.ask_to_run("p", send=False, confirmed=None)
     project.pipeline("tasks: [")
-    assert project.cli("cancel", "p", "--json").json == {"cancelling": ["2024-01-05"], "dropped": 1}
+    assert project.cli("cancel", "p", "--json").json == {"cancelling": ["2024-01-05"], "dropped": 1, "backfills": []}
     assert process.wait() == 1
 
 

@@ -1,6 +1,6 @@
 """Steering: what the buttons of the web page, and the commands cancel, suspend, resume and dismiss, do."""
 
-from datetime import date, datetime
+from datetime import datetime
 
 import msgspec
 
@@ -14,9 +14,10 @@ from milkrun.core.stop import Stop
 from milkrun.resources import Resources
 from milkrun.runner import identity
 from milkrun.runner.audience import Audience, audience_of_run
-from milkrun.runner.backfill import add_backfill, count_runs
+from milkrun.runner.backfill import BackfillRange, add_backfill
 from milkrun.runner.controls import Steering
 from milkrun.runner.requests import RequestArguments
+from milkrun.state.backfills import BackfillScope
 from milkrun.state.reports import ReportKey
 from milkrun.state.requests import RequestKind
 from milkrun.state.runs import RunRecord
@@ -80,27 +81,35 @@ class Controls(Steering):
             asked.resend, target = (who,), who
         else:
             asked.delivery, target = who, self._address_of(asked, who)
+        for action in self._state.actions.latest(name, run_id, limit=100):
+            if (action.kind, action.target, action.outcome) == ("resend", target, "started"):
+                raise UsageError(f"{action.person} has asked for this already, and it is being sent")
         audience = Audience.of(Sender(self._resources, pipeline, Observer(), Stop()).recipients(run, asked.selection()))
         _require_confirmation(audience, confirmed)
         asked.at_most = audience.deliveries
         self._queue(run, run.at, "resend", asked, "resend", target)
 
     def ask_to_backfill(
-        self, name: str, first: Day, last: Day, *, everything: bool, send: bool, confirmed: int | None
+        self, name: str, first: Day | None, last: Day | None, scope: BackfillScope, *, send: bool, confirmed: int | None
     ) -> None:
-        pipeline, days = find_pipeline(self._environment, name), _range(as_date(first), as_date(last))
-        if not (runs := count_runs(pipeline, *days, clock.now())):
-            raise UsageError(f"{name} has no past run from {days[0]} to {days[1]}")
+        pipeline, state = find_pipeline(self._environment, name), self._state
+        asked = BackfillRange.of(state, pipeline, as_date(first), as_date(last), scope)
+        if not (runs := asked.count_runs(state, pipeline, clock.now())):
+            raise UsageError(f"{name} has no past run from {asked.first} to {asked.last}")
         if send:
-            each = audience_of_run(self._state, pipeline, None)
+            first_run = identity.run_at(
+                pipeline, self._environment.name, next(asked.times(state, pipeline, clock.now()))
+            )
+            each = audience_of_run(state, pipeline, first_run, as_if_new=True)
             _require_confirmation(each._replace(deliveries=each.deliveries * runs), confirmed, runs)
-        with self._state.transaction():
-            for job in self._state.backfills.running(name):
-                if (job.first, job.last, job.everything, job.sends) == (*days, everything, send):
-                    self.last_action = job.number
-                    return
-            job = add_backfill(self._state, pipeline, days, self._person, everything=everything, send=send, ticket="")
-            self.last_action = job.number
+        with state.transaction():
+            same = (
+                job
+                for job in state.backfills.running(name)
+                if (job.first, job.last, job.scope, job.sends) == (*asked, send)
+            )
+            job = next(same, None) or add_backfill(state, pipeline, asked, self._person, send=send, ticket="")
+        self.last_action = job.number
 
     def _recorded(self, name: str, run_id: str) -> tuple[Pipeline, RunRecord, Run]:
         pipeline = find_pipeline(self._environment, name)
@@ -117,7 +126,7 @@ class Controls(Steering):
 
     def _check_sending(self, pipeline: Pipeline, run: Run, tasks: tuple[str, ...], confirmed: int | None) -> None:
         identity.refuse_early_sending(pipeline, run)
-        _require_confirmation(audience_of_run(self._state, pipeline, run.key, tasks), confirmed)
+        _require_confirmation(audience_of_run(self._state, pipeline, run, tasks), confirmed)
 
     def _queue(
         self, run: Run, when: datetime, kind: RequestKind, asked: RequestArguments, action: str, target: str = ""
@@ -132,12 +141,6 @@ class Controls(Steering):
                 run.pipeline, action, self._person, "queued", run_id=run.id, target=target
             )
             state.requests.add(run.pipeline, kind, when, self.last_action, **msgspec.to_builtins(asked))
-
-
-def _range(first: date | None, last: date | None) -> tuple[date, date]:
-    if first is None or last is None or last < first:
-        raise UsageError("a backfill needs a first day, and a last that is not before it")
-    return first, last
 
 
 def _require_confirmation(audience: Audience, confirmed: int | None, runs: int = 1) -> None:

@@ -18,6 +18,7 @@ from milkrun.runner.controls import local_person
 from milkrun.runner.entrances import Entrances
 from milkrun.runner.identity import overrides_of
 from milkrun.runner.result import DryRun, RunResult
+from milkrun.state.backfills import BackfillScope
 from milkrun.state.store import last_used_state
 from milkrun.tasks.context import RunOptions
 
@@ -138,11 +139,21 @@ class Project(Workspace):
             return requests.plan_retry(*which, send) if retry else requests.plan_run(*which, _names(tasks))
 
     def backfill(
-        self, pipeline: str, first: Day, last: Day, *, everything: bool = False, send: bool = False
+        self,
+        pipeline: str,
+        first: Day | None = None,
+        last: Day | None = None,
+        *,
+        everything: bool = False,
+        send: bool = False,
+        undelivered: bool = False,
     ) -> list[RunResult]:
-        """Oldest first. A failed run does not stop the later ones."""
-        with self._requests(pipeline, RunOptions(send)) as requests:
-            return requests.backfill(as_date(first), as_date(last), everything)
+        """Oldest first. A failed run does not stop the later ones. `undelivered` takes only those runs, and sends."""
+        if everything and undelivered:
+            raise UsageError("give --all or --undelivered, not both")
+        scope: BackfillScope = "undelivered" if undelivered else "all" if everything else "unfinished"
+        with self._requests(pipeline, RunOptions(send or undelivered)) as requests:
+            return requests.backfill(as_date(first), as_date(last), scope)
 
     def preview(
         self,

@@ -12,7 +12,7 @@ import click
 from milkrun.api.project import Project
 from milkrun.cli.progress import terminal_observer
 from milkrun.core.errors import ProjectError, UsageError, describe
-from milkrun.core.stop import Stop
+from milkrun.core.stop import CANCELLED, Stop
 from milkrun.core.text import to_json
 
 FAILED, WRONG = 1, 2
@@ -97,7 +97,7 @@ def _stopping_on_signals(stop: Stop) -> Iterator[None]:
     def handle(number: int, frame: object) -> None:
         if stop.reason and number == signal.SIGINT:
             raise KeyboardInterrupt
-        stop.request("cancelled")
+        stop.request(CANCELLED)
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     earlier = {number: signal.signal(number, handle) for number in numbers}

@@ -132,13 +132,16 @@ def retry(call: Call, pipeline: str, resend: tuple[str, ...], dry_run: bool, **w
 
 @command()
 @_pipeline
-@click.option("--from", "first", metavar="DAY", required=True, help="The first run date.")
-@click.option("--to", "last", metavar="DAY", required=True, help="The last run date.")
+@click.option("--from", "first", metavar="DAY", help="The first run date.")
+@click.option("--to", "last", metavar="DAY", help="The last run date.")
 @click.option("--all", "everything", is_flag=True, help="Also repeat the runs that have succeeded.")
 @click.option("--send", is_flag=True, help="Send the reports, those withheld earlier too.")
-def backfill(call: Call, pipeline: str, first: str, last: str, everything: bool, send: bool) -> int:
+@click.option("--undelivered", is_flag=True, help="Only the undelivered runs, with sending. It needs no dates.")
+def backfill(call: Call, pipeline: str, first: str | None, last: str | None, **which: bool) -> int:
     """Run PIPELINE for each past time in a range of dates, unless that run has succeeded."""
-    results = call.project.backfill(pipeline, first, last, everything=everything, send=send)
+    if not (which["undelivered"] or (first and last)):
+        raise click.UsageError("give --from and --to, or --undelivered")
+    results = call.project.backfill(pipeline, first, last, **which)
     failed = [result for result in results if not result.succeeded]
     if call.as_json:
         runs = [result.as_json() for result in results]
@@ -146,9 +149,10 @@ def backfill(call: Call, pipeline: str, first: str, last: str, everything: bool,
     else:
         for result in results:
             print_summary(result) if result in failed else click.echo(closing_line(result))
+        dates = f" from {first} to {last}" if first and last else ""
         withheld = sum(each.status == "withheld" for result in results for each in result.deliveries)
         click.echo(
-            f"\n{count(len(results), 'run')} from {first} to {last}, {len(failed):,} failed"
+            f"\n{count(len(results), 'run')}{dates}, {len(failed):,} failed"
             + (f"; stopped early: {call.stop.reason}" if call.stop.reason else "")
             + (
                 ""

@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from milkrun.core.errors import Stopped
 from milkrun.core.units import Duration
 
+# The reason when a person has stopped the work.
+CANCELLED = "cancelled"
+
 
 class Stop:
     def __init__(self) -> None:

@@ -1,10 +1,11 @@
 """Sends stored versions over the delivery record: each recipient once, and the record always true."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from milkrun.core.errors import MilkrunError, Stopped, describe
+from milkrun.core.stop import CANCELLED
 from milkrun.core.text import count, some
 from milkrun.delivery.attachments import Packer
 from milkrun.delivery.channels.base import ChannelDown, Outcome
@@ -15,7 +16,7 @@ from milkrun.delivery.copies import copy_of, without_signatures
 from milkrun.delivery.envelope import compose
 from milkrun.delivery.message import Message
 from milkrun.delivery.recipients import Parcel
-from milkrun.state.deliveries import Delivery, Due, Recipient, Settled
+from milkrun.state.deliveries import HANDED_OVER, Delivery, Due, Recipient, Settled
 from milkrun.state.reports import ReportKey
 from milkrun.state.sent_messages import SentMessage
 
@@ -40,21 +41,42 @@ class Dispatch:
         self._record = context.resources.state.deliveries
         self._outcomes: dict[Recipient, Outcome] = {}
         self._times_handed_over = self._record.times_handed_over(report)
+        self._resends: dict[Recipient, Due] = {}
         self._packer = Packer(context.stop.check)
 
     def deliver(self) -> dict[Recipient, Outcome]:
-        """Every message is composed, and every recipient on record, before the first is sent."""
+        """Every message is composed, and all who lack it are on record, before the first is sent."""
         letters, addresses = self._letters(), {who: each.envelope.address for who, each in self._parcels.items()}
         due = {who: Due(addresses[who].address, each.version.number, "pending") for who, each in self._parcels.items()}
+        # A plain resend is due only in its own moment. If it is cut off, no later run takes it up and mails twice.
+        has_it = {each.recipient for each in self._record.of_report(self._report) if each.status in HANDED_OVER}
+        self._resends = {who: due.pop(who) for who in has_it & due.keys() if not self._parcels[who].corrects}
         self._record.set_due(self._report, due)
         self._settle({who: Outcome("failed", each.problem) for who, each in addresses.items() if each.problem})
+        try:
+            self._send_all(letters)
+        except Stopped:
+            if self._context.stop.reason == CANCELLED:
+                self._call_off_corrections()
+            raise
+        return self._outcomes
+
+    def _call_off_corrections(self) -> None:
+        """Otherwise the next run would send the rest of them unasked."""
+        unreached = {each.recipient for each in self._record.of_report(self._report) if each.status == "pending"}
+        self._record.withdraw(self._report, unreached & self._parcels.keys() & self._times_handed_over.keys())
+
+    def _make_due(self, recipients: Iterable[Recipient]) -> None:
+        if due := {who: self._resends.pop(who) for who in recipients if who in self._resends}:
+            self._record.set_due(self._report, due)
+
+    def _send_all(self, letters: list[_Letter]) -> None:
         self._send_round(letters)
         for pause in PAUSES_BEFORE_ANOTHER_TRY:
             if letters := self._deferred(letters):
                 self._context.progress(f"trying {count(len(letters), 'message')} again in {pause}s")
                 self._context.stop.sleep(pause)
                 self._send_round(letters)
-        return self._outcomes
 
     def _letters(self) -> list[_Letter]:
         """Recipients of one stored message share a letter, as far as the channel allows."""
@@ -91,6 +113,7 @@ class Dispatch:
             if not handed_over:  # A rate limit, or packing, may have taken long since the last look.
                 self._context.check_controls()
             assert copy
+            self._make_due(letter.recipients[address] for address in addresses)
             self._record.claim(self._report, [letter.recipients[address] for address in addresses], copy)
             handed_over.extend(addresses)
 
@@ -125,6 +148,7 @@ class Dispatch:
     def _settle(self, outcomes: dict[Recipient, Outcome], copy: SentMessage | None = None) -> None:
         outcomes = {who: was._replace(detail=without_signatures(was.detail)) for who, was in outcomes.items()}
         self._outcomes |= outcomes
+        self._make_due(outcomes)
         settled = {who: Settled(was.status, was.detail, without_signatures(was.reply)) for who, was in outcomes.items()}
         self._record.settle(self._report, settled, copy)
 

@@ -190,6 +190,9 @@ class RecipientList:
             return self._version(who, earlier.version)
         return None
 
+    def lacks(self, who: Recipient, parcel: Parcel) -> bool:
+        return parcel.corrects or who not in self._received
+
     def was_delivered(self, version: Version) -> bool:
         """Whether anybody has these contents."""
         numbers = self._delivered.get(version.burst_key, ())

@@ -16,6 +16,7 @@ from milkrun.runner.page_links import link_to
 from milkrun.runner.result import RunResult
 from milkrun.runner.status import waiting_in_words
 from milkrun.state.alerts import FailureAlert
+from milkrun.state.backfills import Backfill
 
 
 class Alerts(Notifier):
@@ -49,7 +50,7 @@ class Alerts(Notifier):
     def _is_late(self, scheduled_at: datetime, now: datetime) -> bool:
         return bool(self._spec.deadline and (now - scheduled_at).total_seconds() > self._spec.deadline)
 
-    def after(self, run: Run, result: RunResult) -> None:
+    def after(self, run: Run, result: RunResult, *, of_recovery: bool) -> None:
         warnings = self._state.alerts.take_warnings(run.key)
         if not self._owner:
             return
@@ -60,8 +61,16 @@ class Alerts(Notifier):
             self.clear("late")
         if result.status == "failed":
             self._of_failure(run, result)
-        elif result.succeeded:
+        elif result.succeeded and of_recovery:
             self._of_recovery(run, result)
+
+    def after_backfill(self, job: Backfill, latest: tuple[Run, RunResult] | None) -> None:
+        """Its first failure had an alert of its own."""
+        if job.progress.unsuccessful > 1:
+            subject = f"has ended a backfill in which {job.progress.unsuccessful:,} runs did not succeed"
+            self._tell_of(None, subject, [f"The {job}: {job.progress}."])
+        elif latest and not job.progress.unsuccessful:
+            self._of_recovery(*latest)
 
     def _of_failure(self, run: Run, result: RunResult) -> None:
         now, failed, told = clock.now(), _faults(result), self._state.alerts.failure(self._name)
@@ -91,11 +100,11 @@ class Alerts(Notifier):
         if not has_withheld and self._tell_of(run, subject, [_heading(run), "This run succeeded."]):
             self._state.alerts.set_failure(self._name, None)
 
-    def _tell_of(self, run: Run, subject: str, paragraphs: list[str]) -> bool:
+    def _tell_of(self, run: Run | None, subject: str, paragraphs: list[str]) -> bool:
         """With a link to the run. It names the other undelivered runs too, which then need no digest."""
         undelivered = self._state.undelivered.of(self._name)
-        link = link_to(self._resources.environment, self._name, run.id)
-        if others := [each for each in undelivered if each.run_key != run.key]:
+        link = link_to(self._resources.environment, self._name, run and run.id)
+        if others := [each for each in undelivered if not run or each.run_key != run.key]:
             rest = describe_undelivered_runs(self._resources, self._pipeline, others)
             paragraphs = [*paragraphs, *filter(None, [link]), f"These runs have not delivered their reports:\n\n{rest}"]
         elif link:

@@ -4,8 +4,12 @@ from collections.abc import Collection, Iterator
 from email.utils import getaddresses
 from typing import NamedTuple
 
-from milkrun.config.model.pipeline import Task
+from milkrun.config.model.report import Send
 from milkrun.config.pipelines import Pipeline
+from milkrun.config.templates.render import render_with_variables
+from milkrun.config.templates.scope import Scope, scope_of
+from milkrun.core.errors import MilkrunError
+from milkrun.core.run import Run
 from milkrun.runner.undelivered import sending_reports
 from milkrun.state.deliveries import HANDED_OVER, Recipient
 from milkrun.state.store import State
@@ -14,44 +18,57 @@ from milkrun.state.store import State
 class Audience(NamedTuple):
     deliveries: int
     people: int
-    # False if the rows of a query, or a variable, decide. The figures are then those of the latest run that had any.
+    # False if the rows of a query decide. The figures then rest on the latest run that had any.
     is_exact: bool = True
+    # Such reports that were never built. The figures leave them out.
+    uncounted: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, recipients: Collection[Recipient], *, is_exact: bool = True) -> "Audience":
-        return cls(len(recipients), len({who.address_hash for who in recipients}), is_exact)
+    def of(cls, recipients: Collection[Recipient]) -> "Audience":
+        return cls(len(recipients), len({who.address_hash for who in recipients}))
 
     @property
     def may_be_several(self) -> bool:
         return self.deliveries > 1 or not self.is_exact
 
 
-def audience_of_run(state: State, pipeline: Pipeline, run_key: str | None, tasks: Collection[str] = ()) -> Audience:
+def audience_of_run(
+    state: State, pipeline: Pipeline, run: Run, tasks: Collection[str] = (), *, as_if_new: bool = False
+) -> Audience:
     """Of a run that sends. Those who have its report already get nothing."""
-    reports = {name: pipeline.tasks[name] for name in sending_reports(pipeline) if not tasks or name in tasks}
-    own = state.deliveries.of_run(run_key) if run_key and reports else []
-    # By task and for_each row.
-    expected = {(name, "", who) for name, task in reports.items() if _is_fixed(task) for who in _written(task)}
-    if open_ended := {name for name, task in reports.items() if not _is_fixed(task)}:
-        earlier = state.views.latest_with_deliveries(pipeline.name)
-        known = own or (state.deliveries.of_run(earlier) if earlier else [])
-        expected |= {(each.task, each.item, each.recipient) for each in known if each.task in open_ended}
+    own = [] if as_if_new else state.deliveries.of_run(run.key)
+    # Each with its task and for_each row.
+    expected: set[tuple[str, str, Recipient]] = set()
+    from_rows, uncounted = False, []
+    for name in sorted(sending_reports(pipeline) & set(tasks or pipeline.tasks)):
+        task, rows = pipeline.tasks[name], {("", "")}
+        assert task.report
+        if task.report.burst or task.for_each is not None:
+            latest = state.views.latest_with_deliveries(pipeline.name, name)
+            known = [each for each in own if each.task == name]
+            known = known or [each for each in (state.deliveries.of_run(latest) if latest else ()) if each.task == name]
+            expected |= {(name, each.item, each.recipient) for each in known}
+            from_rows, rows = True, {(each.item, each.burst_key) for each in known}
+            uncounted += [] if known else [name]
+        # Today's file may name more than the record does.
+        sends = [send for send in task.report.send if send.to or send.cc or send.bcc or rows == {("", "")}]
+        written = [who for send in sends for who in _written(send, scope_of(run, name, None))]
+        expected |= {(name, item, who._replace(burst_key=key)) for item, key in rows for who in written}
     # What went to an outbox or a tester is sent again once the channel is real.
     reached = (each for each in own if each.status in HANDED_OVER and not each.diversion)
     expected -= {(each.task, each.item, each.recipient) for each in reached}
-    return Audience.of([who for _, _, who in expected], is_exact=not open_ended)
+    return Audience.of([who for _, _, who in expected])._replace(is_exact=not from_rows, uncounted=tuple(uncounted))
 
 
-def _is_fixed(task: Task) -> bool:
-    assert task.report
-    texts = (text for send in task.report.send for text in (*send.to, *send.cc, *send.bcc))
-    return task.for_each is None and not task.report.burst and not any("{" in text for text in texts)
-
-
-def _written(task: Task) -> Iterator[Recipient]:
-    """A drop, and a channel that needs no address, count as one."""
-    assert task.report
-    for number, send in enumerate(task.report.send):
-        texts = [*send.to, *send.cc, *send.bcc]
-        addresses = [address for _, address in getaddresses([text.replace(";", ",") for text in texts]) if address]
-        yield from (Recipient.of("", send.channel, each) for each in addresses or [f"the send {number}"])
+def _written(send: Send, scope: Scope) -> Iterator[Recipient]:
+    """Those that need no row. A drop, and a channel that needs no address, count as one."""
+    templates = [*send.to, *send.cc, *send.bcc]
+    if not templates:
+        yield Recipient.of("", send.channel, f"{send.stage} {send.path}")
+    for template in templates:
+        try:
+            text = render_with_variables(template, scope)
+        except MilkrunError:
+            continue
+        addresses = getaddresses([text.replace(";", ",")]) if "@" in text else [("", each) for each in text.split(",")]
+        yield from (Recipient.of("", send.channel, address.strip()) for _, address in addresses if address.strip())

@@ -5,22 +5,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
 from itertools import islice, takewhile
+from typing import NamedTuple, Self
 
 from milkrun.config.pipelines import Pipeline
 from milkrun.core import clock
 from milkrun.core.errors import Stopped, UsageError, describe
 from milkrun.core.observer import Observer
 from milkrun.core.run import Run
-from milkrun.core.stop import Stop
+from milkrun.core.stop import CANCELLED, Stop
 from milkrun.resources import Resources
 from milkrun.runner import identity
+from milkrun.runner.alerts import Alerts
 from milkrun.runner.plan import SERVE_STOPPED, Extent, Request, can_go_on
 from milkrun.runner.recovery import end_backfill
 from milkrun.runner.result import RunResult
 from milkrun.runner.run import Runner
 from milkrun.runner.slots import Slot
-from milkrun.runner.watch import CANCELLED, ControlWatch
-from milkrun.state.backfills import Backfill, BackfillProgress
+from milkrun.runner.watch import ControlWatch
+from milkrun.state.backfills import Backfill, BackfillProgress, BackfillScope
 from milkrun.state.runs import RunRecord
 from milkrun.state.store import State
 
@@ -28,25 +30,44 @@ MOST_RUNS = 100_000
 _MOST_SKIPPED_AT_ONCE = 200
 
 
-def count_runs(pipeline: Pipeline, first: date, last: date, now: datetime) -> int:
-    runs = sum(1 for _ in islice(_times(pipeline, first, last, now), MOST_RUNS + 1))
-    if runs > MOST_RUNS:
-        raise UsageError(f"{first} to {last} has more than {MOST_RUNS:,} runs of {pipeline.name}; take fewer days")
-    return runs
+class BackfillRange(NamedTuple):
+    first: date
+    last: date
+    scope: BackfillScope
 
+    @classmethod
+    def of(cls, state: State, pipeline: Pipeline, first: date | None, last: date | None, scope: BackfillScope) -> Self:
+        """The undelivered runs need no dates."""
+        if scope == "undelivered":
+            if not (days := [at.astimezone(pipeline.zone).date() for at in state.undelivered.times(pipeline.name)]):
+                raise UsageError(f"{pipeline.name} has no undelivered run")
+            first, last = first or days[0], last or days[-1]
+        if first is None or last is None or last < first:
+            raise UsageError("a backfill needs a first day, and a last that is not before it")
+        return cls(first, last, scope)
 
-def _times(pipeline: Pipeline, first: date, last: date, now: datetime) -> Iterator[datetime]:
-    return takewhile(lambda at: at <= now, identity.times_between(pipeline, first, last))
+    def times(self, state: State, pipeline: Pipeline, now: datetime) -> Iterator[datetime]:
+        times = identity.times_between(pipeline, self.first, self.last)
+        if self.scope == "undelivered":
+            listed = state.undelivered.times(pipeline.name)
+            times = (at for at in listed if self.first <= at.astimezone(pipeline.zone).date() <= self.last)
+        return takewhile(lambda at: at <= now, times)
+
+    def count_runs(self, state: State, pipeline: Pipeline, now: datetime) -> int:
+        runs = sum(1 for _ in islice(self.times(state, pipeline, now), MOST_RUNS + 1))
+        if runs > MOST_RUNS:
+            raise UsageError(f"{self.first} to {self.last} has more than {MOST_RUNS:,} runs; take fewer days")
+        return runs
 
 
 def add_backfill(
-    state: State, pipeline: Pipeline, days: tuple[date, date], person: str, *, everything: bool, send: bool, ticket: str
+    state: State, pipeline: Pipeline, asked: BackfillRange, person: str, *, send: bool, ticket: str
 ) -> Backfill:
     now = clock.now()
-    progress = BackfillProgress(total=count_runs(pipeline, *days, now))
+    progress = BackfillProgress(total=asked.count_runs(state, pipeline, now))
     with state.transaction():
         number = state.actions.add(pipeline.name, "backfill", person, "started")
-        job = Backfill(number, pipeline.name, *days, everything, send, now, ticket, "running", progress, now)
+        job = Backfill(number, pipeline.name, *asked, send, now, ticket, "running", progress, now)
         state.backfills.add(job)
     return job
 
@@ -70,7 +91,9 @@ class Backfiller:
         self._state = resources.state
         self._pipeline = pipeline
         self._job = job
+        self._range = BackfillRange(job.first, job.last, job.scope)
         self._stop = stop
+        self._latest: tuple[Run, RunResult] | None = None
         self._watch = ControlWatch(self._state, pipeline.name, stop, job.number, job.name)
         self._runner = Runner(resources, pipeline, observer, stop, slot, self._watch)
 
@@ -87,7 +110,7 @@ class Backfiller:
             end_backfill(self._state, self._job, "failed", describe(error))
             raise
         if not self._end_if_done():
-            self._stop.request(self._watch.why_held() or CANCELLED)
+            self._stop.request("a suspension" if self._is_paused() else CANCELLED)
             end_backfill(self._state, self._job, "cancelled")
         return results
 
@@ -98,21 +121,25 @@ class Backfiller:
                 break
         self._end_if_done()
 
+    def _is_paused(self) -> bool:
+        return self._job.is_paused_by(self._state.suspensions.of(self._pipeline.name).values())
+
     def _times_left(self) -> Iterator[datetime]:
         job, reached = self._job, self._job.progress.reached
         first = reached.astimezone(self._pipeline.zone).date() if reached else job.first
-        return (at for at in _times(self._pipeline, first, job.last, job.asked_at) if not reached or at > reached)
+        times = self._range._replace(first=first).times(self._state, self._pipeline, job.asked_at)
+        return (at for at in times if not reached or at > reached)
 
     def _times_to_run(self) -> Iterator[datetime]:
         """Until it is cancelled or suspended."""
         job = self._job
         if job.progress.total is None:
-            job.progress.total = count_runs(self._pipeline, job.first, job.last, job.asked_at)
+            job.progress.total = self._range.count_runs(self._state, self._pipeline, job.asked_at)
         for at in self._times_left():
-            if self._watch.look_for_cancel() or self._stop.reason or self._watch.why_held():
+            if self._watch.look_for_cancel() or self._stop.reason or self._is_paused():
                 return
             yield at
-            if job.progress.attempt:  # It had to leave that run unfinished.
+            if job.progress.current == at:  # It had to leave that run unfinished.
                 return
 
     def _end_if_done(self) -> bool:
@@ -121,7 +148,8 @@ class Backfiller:
             return False
         progress.total = progress.done  # The schedule may have been edited since its times were counted.
         self._state.backfills.save_progress(self._job)
-        end_backfill(self._state, self._job, "failed" if progress.unsuccessful else "succeeded")
+        if end_backfill(self._state, self._job, "failed" if progress.unsuccessful else "succeeded"):
+            Alerts(self._resources, self._pipeline, self._stop).after_backfill(self._job, self._latest)
         return True
 
     def _do(self, at: datetime, request: Request) -> RunResult | None:
@@ -130,13 +158,14 @@ class Backfiller:
         # It joins the queue as of now, so a run that is waiting for its turn goes first.
         with self._runner.turn(clock.now()):
             record = state.runs.get(run.key)
-            was_begun = bool(record and progress.attempt and record.attempts >= progress.attempt)
+            was_begun = bool(record and progress.current == at and record.attempts >= progress.attempt)
             if extent := self._extent(run, record, request, was_begun):
                 if not was_begun:
-                    progress.attempt = 1 + (record.attempts if record else 0)
+                    progress.current, progress.attempt = at, 1 + (record.attempts if record else 0)
                     state.backfills.save_progress(self._job)
-                result = self._runner.execute(run, request._replace(extent=extent))
-                if self._stop.reason == SERVE_STOPPED or (result.status == "partial" and self._watch.why_held()):
+                result = self._runner.execute(run, request._replace(extent=extent, tells_of_recovery=False))
+                self._latest = run, result
+                if self._stop.reason == SERVE_STOPPED or (result.status == "partial" and self._is_paused()):
                     return result  # It goes on with this run later.
             status = result.status if result else record and record.status
             if not (result or was_begun):
@@ -145,7 +174,7 @@ class Backfiller:
                 progress.succeeded += 1
             else:
                 progress.unsuccessful += 1
-            progress.reached, progress.attempt = at, 0
+            progress.reached, progress.current = at, None
             state.backfills.save_progress(self._job)
         return result
 
@@ -157,6 +186,8 @@ class Backfiller:
             tasks = self._state.runs.tasks(run.key)
             goes_on = record.status == "partial" or can_go_on(record, tasks, self._runner.footprints(run))
             return "unfinished" if goes_on else None
-        deliveries = self._state.deliveries.of_run(run.key) if request.options.send else []
-        is_done = record.status == "succeeded" and all(each.status != "withheld" for each in deliveries)
-        return None if is_done and not self._job.everything else "all"
+        is_done = record.status == "succeeded"
+        if request.options.send:
+            is_sent = is_done and not self._state.undelivered.unsent_deliveries(run.key)
+            is_done = is_sent or record.undelivered == "dismissed"
+        return None if is_done and self._job.scope != "all" else "all"

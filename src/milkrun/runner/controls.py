@@ -76,10 +76,13 @@ class Steering:
         is_idle = name not in state.queue.pipelines()
         with state.transaction():
             running = [run for run in state.runs.running() if run.pipeline == name]
-            waiting, backfills = state.requests.waiting(name), state.backfills.running(name)
+            waiting = [request for request in state.requests.waiting(name) if not request.is_cancelled]
+            backfills = state.backfills.running(name)
             for request in waiting:
                 if pipeline:
                     record_missed(state, pipeline, self._environment.name, request, NOT_STARTED)
+                elif request.kind == "scheduled":  # Only the file can tell which run that time is.
+                    state.requests.add(name, "scheduled", request.scheduled_at, cancelled=True)
                 state.requests.remove(request)
                 state.actions.settle(request.action, "cancelled", NOT_STARTED)
             for job in backfills:
@@ -131,8 +134,8 @@ class Steering:
         state = self._state
         with state.transaction():
             runs, latest = state.undelivered.of(name), state.runs.latest(name, ended=True)
-            if latest and not latest.undelivered and state.undelivered.unsent_deliveries(latest.run_key):
-                runs.append(latest)  # It was never due, but shows as built and not sent.
+            if latest and not latest.is_undelivered and state.undelivered.built_and_not_sent(latest):
+                runs.append(latest)
             runs = [run for run in runs if run_id in ("", run.run_id) and day in (None, run.run_date)]
             state.undelivered.dismiss(runs)
             self._record(name, "dismiss", some([run.run_id for run in runs]) or "none was undelivered", run_id=run_id)

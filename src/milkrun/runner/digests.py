@@ -11,10 +11,10 @@ from milkrun.core.text import count, shorten, to_json
 from milkrun.resources import Resources
 from milkrun.runner import identity
 from milkrun.runner.fixes import fixes_for
-from milkrun.runner.notifier import REMIND_AFTER, TRY_AGAIN_AFTER, Notifier
+from milkrun.runner.notifier import REMIND_AFTER, Notifier
 from milkrun.runner.page_links import link_to
 from milkrun.runner.status import waiting_in_words
-from milkrun.state.alerts import Topic
+from milkrun.state.alerts import TRY_AGAIN_AFTER, Topic
 from milkrun.state.runs import RunRecord
 
 # A pipeline that works in between may have news this often. One that keeps failing has news once a day.
@@ -25,7 +25,11 @@ _RUNS_LISTED = 25
 class Digests:
     """Each method returns what became of its messages."""
 
-    def __init__(self, resources: Resources, pipelines: Iterable[Pipeline], stop: Stop) -> None:
+    def __init__(
+        self, resources: Resources, pipelines: Iterable[Pipeline], stop: Stop, *, has_turn: bool = False
+    ) -> None:
+        """`has_turn`: the caller is a run of the one pipeline."""
+        self._has_turn = has_turn
         self._resources = resources
         self._state = resources.state
         self._pipelines = {pipeline.name: pipeline for pipeline in pipelines if pipeline.owner}
@@ -54,13 +58,21 @@ class Digests:
     def _news_of(self, name: str, now: datetime) -> list[RunRecord]:
         """All its undelivered runs, if the owner is to hear of one of them now."""
         state = self._state
-        if not self._is_time(name, "undelivered", self._pause(name), now):
+        if not state.alerts.is_time(name, "undelivered", self._pause(name), now):
             return []
         # One that is still queued is taken up again, and a failure has an alert of its own, with a daily reminder.
         queued = {request.scheduled_at for request in state.requests.waiting(name)}
         alert = state.alerts.failure(name)
         leaves_failures = now - alert.told_at < REMIND_AFTER if alert else False
-        runs = [run for run in state.undelivered.of(name) if run.scheduled_at not in queued]
+        with state.transaction():
+            # A `send` that is under way has listed its run, and will take it off.
+            if (
+                not self._has_turn
+                and name in state.queue.pipelines()
+                and all(run.pipeline != name for run in state.runs.running())
+            ):
+                return []
+            runs = [run for run in state.undelivered.of(name) if run.scheduled_at not in queued]
         is_news = any(
             run.undelivered == "untold"
             and not (run.status == "failed" and (leaves_failures or _has_just_ended(run, now)))
@@ -93,10 +105,8 @@ class Digests:
         """`pauses`: by pipeline, how long ago its owner must have last heard of this. Also returns those told of."""
         by_owner, records = defaultdict(list), self._state.alerts
         for name, pause in pauses.items():
-            with self._state.transaction():  # Of several processes, only one writes.
-                if self._is_time(name, topic, pause, now):
-                    records.set_told_at(name, topic, now)
-                    by_owner[_owner_key(self._pipelines[name])].append(name)
+            if records.claim(name, topic, pause, now):
+                by_owner[_owner_key(self._pipelines[name])].append(name)
         told, outcomes = [], []
         for names in by_owner.values():
             first, about = self._pipelines[names[0]], names[0] if len(names) == 1 else count(len(names), "pipeline")
@@ -105,13 +115,9 @@ class Digests:
                 told += names
             else:
                 for name in names:
-                    records.set_told_at(name, topic, now - pauses[name] + TRY_AGAIN_AFTER)
+                    records.give_back(name, topic, pauses[name], now)
             outcomes += notifier.outcomes
         return told, outcomes
-
-    def _is_time(self, name: str, topic: Topic, pause: timedelta, now: datetime) -> bool:
-        told_at = self._state.alerts.told_at(name, topic)
-        return told_at is None or now - told_at >= pause
 
 
 def _has_just_ended(run: RunRecord, now: datetime) -> bool:
@@ -142,9 +148,6 @@ def describe_undelivered_runs(resources: Resources, pipeline: Pipeline, records:
     if len(records) > _RUNS_LISTED:
         paragraphs.insert(0, f"There are {len(records):,}. These are the latest {_RUNS_LISTED}.")
     in_environment = "" if environment.name == DEFAULT_ENVIRONMENT else f" --env {environment.name}"
-    if len(days := [record.run_date for record in records if not record.overrides]) > 1:
-        paragraphs.append(
-            "To catch up on every run of those days that has not delivered: "
-            f"milkrun backfill {pipeline.name} --from {min(days)} --to {max(days)} --send{in_environment}"
-        )
+    if sum(not record.overrides for record in records) > 1:
+        paragraphs.append(f"To catch up on them all: milkrun backfill {pipeline.name} --undelivered{in_environment}")
     return "\n\n".join([*paragraphs, f"If they need not go out: milkrun dismiss {pipeline.name}{in_environment}"])

@@ -15,7 +15,7 @@ from milkrun.core.variables import SENDING_FORBIDDEN, sending_allowed
 from milkrun.resources import Resources
 from milkrun.runner import identity
 from milkrun.runner.alerts import Alerts
-from milkrun.runner.backfill import Backfiller, add_backfill, own_ticket
+from milkrun.runner.backfill import Backfiller, BackfillRange, add_backfill, own_ticket
 from milkrun.runner.controls import local_person
 from milkrun.runner.identity import period_in
 from milkrun.runner.plan import Extent, Request, extent_on_schedule
@@ -24,7 +24,7 @@ from milkrun.runner.result import DryRun, RunResult
 from milkrun.runner.run import Runner
 from milkrun.runner.slots import Slot
 from milkrun.runner.watch import ControlWatch
-from milkrun.state.backfills import Backfill
+from milkrun.state.backfills import Backfill, BackfillScope
 from milkrun.state.runs import RunRecord
 from milkrun.tasks.context import RunOptions
 
@@ -190,13 +190,13 @@ class Entrances:
             else:
                 Alerts(self._resources, self.pipeline, self._stop).of_dead_runs()
 
-    def backfill(self, first: date | None, last: date | None, everything: bool) -> list[RunResult]:
-        if first is None or last is None or last < first:
-            raise UsageError(f"--to {last} is before --from {first}")
+    def backfill(self, first: date | None, last: date | None, scope: BackfillScope) -> list[RunResult]:
+        asked = BackfillRange.of(self._state, self.pipeline, first, last, scope)
         request = self._request("all", "backfill", self._options.send)
         with own_ticket(self._state) as ticket:
-            asked = {"everything": everything, "send": request.options.send}
-            job = add_backfill(self._state, self.pipeline, (first, last), local_person(), **asked, ticket=ticket)
+            job = add_backfill(
+                self._state, self.pipeline, asked, local_person(), send=request.options.send, ticket=ticket
+            )
             return self._backfiller(job).run_all(request)
 
     def go_on_with(self, job: Backfill) -> None:

@@ -137,8 +137,10 @@ class Executor:
                 self._paused[name] = waiting
         if waiting != before:
             self._record_waiting(name, waiting)
-        while before and not waiting and name not in self._sleepers and not self._take_slot():
-            self._contexts[name].stop.sleep(_IDLE_SECONDS / 2)
+        if before and not waiting and name not in self._sleepers:
+            while not self._take_slot():
+                self._contexts[name].stop.sleep(_IDLE_SECONDS / 2)
+            self._contexts[name].check_controls()  # To whoever suspended it meanwhile, it had not begun.
 
     def _record_waiting(self, name: str, waiting: Waiting | None) -> None:
         context = self._contexts[name]

@@ -71,7 +71,7 @@ def _after_failure(state: State, pipeline: Pipeline, run_key: str) -> list[Fix]:
         return [Fix("To load the files again, as they are now", "reload"), Fix("If you fix it in another way", "retry")]
     if _any_needs(records, "review"):
         return [Fix("To build it without sending", "build"), Fix("If you restore the state", "retry")]
-    if state.undelivered.unsent_deliveries(run_key, only="unknown"):
+    if state.undelivered.unsent_deliveries(run_key, "unknown"):
         return [Fix("If the unknown deliveries have not arrived", "resend unknown")]
     graph, known = pipeline.graph, failed.keys() & pipeline.tasks.keys()
     above_checks = graph.ancestors(*known & pipeline.tasks_of_kind("check"))

@@ -166,8 +166,11 @@ def _before_the_schedule_moved(state: State, pipeline: Pipeline, run: Run) -> Ru
     return record if record and record.scheduled_at <= clock.now() else None
 
 
-def follow_rename(resources: Resources, pipeline: Pipeline) -> None:
-    """A pipeline with no runs takes over the records of one whose file had the very same text, and is gone."""
+def follow_rename(resources: Resources, pipeline: Pipeline, *, waits: bool = True) -> None:
+    """A pipeline with no runs takes over the records of one whose file had the very same text, and is gone.
+
+    A run under the former name may still be going. Unless it `waits` for that, it then does nothing.
+    """
     state, root = resources.state, resources.environment.root
 
     def former_names() -> set[str]:
@@ -182,9 +185,9 @@ def follow_rename(resources: Resources, pipeline: Pipeline) -> None:
     if any("run.pipeline" in _full_text(root, use) for use in pipeline.uses):
         return
     (former,) = names
-    # A run under the former name may still be going.
-    with state.queue.take(former, clock.now(), Stop(), lambda: None), state.transaction():
-        if former_names() == names:
+    turn = state.queue.take(former, clock.now(), Stop(), lambda: None) if waits else state.queue.if_free(former)
+    with turn as is_free, state.transaction():
+        if (waits or is_free) and former_names() == names:
             close_dead_runs(state, former)
             state.renames.move_pipeline(former, pipeline.name)
 

@@ -13,8 +13,6 @@ from milkrun.state.alerts import Topic
 
 # Just under a day, so that a daily pipeline that stays broken is reported every day.
 REMIND_AFTER = timedelta(hours=23)
-# After an alert that could not be sent.
-TRY_AGAIN_AFTER = timedelta(minutes=5)
 
 
 class Notifier:
@@ -53,12 +51,10 @@ class Notifier:
     def tell_once(self, topic: Topic, subject: str, text: str) -> bool:
         """Once a day at most until the topic is cleared, however many processes notice it."""
         records, now = self._state.alerts, clock.now()
-        with self._state.transaction():
-            if (told_at := records.told_at(self._name, topic)) and now - told_at < REMIND_AFTER:
-                return False
-            records.set_told_at(self._name, topic, now)
-        if not self.tell(subject, text) and self._owner:  # It is tried again in a few minutes.
-            records.set_told_at(self._name, topic, now - REMIND_AFTER + TRY_AGAIN_AFTER)
+        if not records.claim(self._name, topic, REMIND_AFTER, now):
+            return False
+        if not self.tell(subject, text) and self._owner:
+            records.give_back(self._name, topic, REMIND_AFTER, now)
         return True
 
     def of_broken_file(self, problem: str) -> None:

@@ -39,6 +39,8 @@ class Request(NamedTuple):
     started_by: str
     tasks: tuple[str, ...] = ()
     counts_towards_suspension: bool = False
+    # A backfill does so once, at its end.
+    tells_of_recovery: bool = True
 
     @property
     def sends_everything(self) -> bool:

@@ -46,4 +46,4 @@ class RequestArguments(Struct, omit_defaults=True):
 def runnable_backfills(state: State) -> list[Backfill]:
     """Those that the scheduler carries out, unless their pipeline has been suspended since."""
     jobs = [job for job in state.backfills.running() if not job.ticket]
-    return [job for job in jobs if not job.is_paused_by(state.suspensions.of(job.pipeline).get(""))]
+    return [job for job in jobs if not job.is_paused_by(state.suspensions.of(job.pipeline).values())]

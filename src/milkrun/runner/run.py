@@ -191,7 +191,7 @@ class Runner:
         if status == "failed":
             result.next_steps = [f"Once it is fixed: {way_on}"] if way_on else self._next_steps(run)
         alerts = Alerts(self._resources, self._pipeline, self._stop)
-        alerts.after(run, result)
+        alerts.after(run, result, of_recovery=request.tells_of_recovery)
         if request.counts_towards_suspension:
             alerts.count_towards_suspension(result)
         result.alerts = alerts.outcomes + self._write_digest()
@@ -242,7 +242,7 @@ class Runner:
     def _write_digest(self, *, of_locks_only: bool = False) -> list[str]:
         if not (self._writes_digests and self._pipeline.owner):
             return []
-        digests = Digests(self._resources, [self._pipeline], self._stop)
+        digests = Digests(self._resources, [self._pipeline], self._stop, has_turn=True)
         return digests.of_locks(clock.now()) if of_locks_only else digests.of_undelivered(clock.now())
 
     def _unsent(self, run: Run) -> list[str]:

@@ -235,8 +235,7 @@ class Sender:
             result.run_status = self._runner.record_outcome(run)[0]
             if result.run_status == "partial":
                 result.next_steps = [redact(f"For the tasks that were held: {run.command_line('retry')}")]
-        is_due = bool(undelivered) or (selection.unsent and not selection.is_narrow)
-        track_delivery(self._state, self._pipeline, run.key, is_due=is_due)
+        track_delivery(self._state, self._pipeline, run.key, is_due=bool(undelivered))
         return result
 
     def _task_statuses(self, run: Run) -> list[str]:
@@ -280,6 +279,9 @@ class Sender:
         is_asked_by_name = is_named or selection.is_narrow
         if not is_asked_by_name and (refusal := _keep_from_removed(context, channels, stored, parcels)):
             result.refusals.append(f"{key}: {refusal}")
+        # Beforehand, so that the run is listed also if this process dies.
+        if not selection.is_narrow and any(recipients.lacks(who, parcel) for who, parcel in parcels.items()):
+            self._state.undelivered.add(run.key)
         started = clock.now()
         try:
             outcomes = Dispatch(sending, channels, key, parcels).deliver()

@@ -95,7 +95,7 @@ class StatusReader:
         self._environment = environment
         self._now = now
         self._running = _by_pipeline(state.runs.running())
-        self._requests = _by_pipeline(state.requests.waiting())
+        self._requests = _by_pipeline(each for each in state.requests.waiting() if not each.is_cancelled)
         self._suspensions = _by_pipeline(state.suspensions.all())
         self._backfills = _by_pipeline(state.backfills.running())
         self._waiting = _by_pipeline(state.waiting.all())
@@ -119,7 +119,7 @@ class StatusReader:
             *self._of_earlier_runs(name, last),
             *(self._of_lateness(pipeline) if pipeline and schedule else ()),
             *self._of_work(name, zone, queued),
-            *self._of_suspensions(name, pipeline),
+            *self._of_suspensions(name, found),
         ]
         notes.sort(key=lambda note: STATUSES.index(note.status))
         next_run = schedule.next_after(self._now).astimezone(zone) if schedule else None
@@ -139,7 +139,7 @@ class StatusReader:
             what = {"failed": "failed", "partial": "has tasks that did not run"}.get(run.status, f"was {run.status}")
             reason = f": {run.error}" if run.error and run.error != run.status else ""
             yield StatusNote(run.status, f"the run {run.run_id} {what}{reason}", run.run_id)
-        elif run.undelivered != "dismissed" and (unsent := self._state.undelivered.unsent_deliveries(run.run_key)):
+        elif unsent := self._state.undelivered.built_and_not_sent(run):
             waiting = count(unsent, "delivery is", "deliveries are")
             yield StatusNote("unsent", f"the run {run.run_id} was built and not sent: {waiting} waiting", run.run_id)
 
@@ -189,9 +189,8 @@ class StatusReader:
             yield StatusNote("running", f"the run {run.run_id} began at {short_time(run.started_at, zone)}", run.run_id)
         if name in self._in_turn and not (self._running[name] or self._backfills[name] or queued):
             yield StatusNote("running", "it is sending stored reports, or about to run")
-        suspension = next((each for each in self._suspensions[name] if not each.task), None)
         for job in self._backfills[name]:
-            if job.is_paused_by(suspension):
+            if job.is_paused_by(self._suspensions[name]):
                 yield StatusNote("suspended", f"the {job}, is paused: {job.progress}")
             else:
                 yield StatusNote("running", f"the {job}: {job.progress}")
@@ -202,11 +201,15 @@ class StatusReader:
                 behind = f", until one of {some(others)} has ended"
             yield StatusNote("queued", f"{count(len(queued), 'request is', 'requests are')} queued{behind}")
 
-    def _of_suspensions(self, name: str, pipeline: Pipeline | None) -> Iterator[StatusNote]:
+    def _of_suspensions(self, name: str, found: Pipeline | ProjectError | None) -> Iterator[StatusNote]:
         for _, task, reason, _ in self._suspensions[name]:
-            text = f"{task or name} is {reason}"
-            if task and pipeline and task not in pipeline.tasks:
-                text = f"{task} was {reason}, but there is no such task now, so nothing is held; clear the suspension"
+            text, target = f"{task or name} is {reason}", f"{name}.{task}" if task else name
+            lacks_task = isinstance(found, Pipeline) and task and task not in found.tasks
+            if (lacks_task or found is None) and not self._running[name]:
+                text = (
+                    f"{task or name} was {reason}, but there is no such {'task' if lacks_task else 'pipeline'} now, so "
+                    f"nothing is held, not under a new name either; clear it with `milkrun resume {target}`"
+                )
             yield StatusNote("suspended", text)
 
 

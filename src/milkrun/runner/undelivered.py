@@ -12,8 +12,15 @@ def track_delivery(state: State, pipeline: Pipeline, run_key: str, *, is_due: bo
     """Call when a run's tasks or deliveries have changed. `is_due`: it was meant to send its reports just now."""
     if _has_delivered(state, pipeline, run_key):
         state.undelivered.remove(run_key)
-    elif is_due:
+    elif is_due or _was_tried(state, run_key):
         state.undelivered.add(run_key)
+
+
+def _was_tried(state: State, run_key: str) -> bool:
+    """As by a resend or a correction that did not get through."""
+    record = state.runs.get(run_key)
+    is_dismissed = record and record.undelivered == "dismissed"
+    return not is_dismissed and bool(state.undelivered.unsent_deliveries(run_key, "pending", "failed", "unknown"))
 
 
 def _has_delivered(state: State, pipeline: Pipeline, run_key: str) -> bool:

@@ -1,10 +1,8 @@
 """Lets a cancel or a suspension reach work that is under way. It reads only the state, never the project's files."""
 
 from milkrun.core.errors import Suspended
-from milkrun.core.stop import Stop
+from milkrun.core.stop import CANCELLED, Stop
 from milkrun.state.store import State
-
-CANCELLED = "cancelled"
 
 
 class ControlWatch:
@@ -31,15 +29,11 @@ class ControlWatch:
         if self.look_for_cancel():
             self._stop.check()
 
-    def why_held(self, task: str = "", *, is_named: bool = False) -> str | None:
-        """Without a task, for the pipeline as a whole."""
+    def check(self, task: str, *, is_named: bool) -> None:
+        """Raises Stopped after a cancel, and Suspended if the task is held."""
+        self.check_for_cancel()
         suspensions = self._state.suspensions.of(self._pipeline)
         for each in filter(None, map(suspensions.get, ("", task))):
-            if each.action > self.since or (each.task and not is_named):
-                return f"because {each.task or self._pipeline} is suspended"
-        return None
-
-    def check(self, task: str, *, is_named: bool) -> None:
-        self.check_for_cancel()
-        if reason := self.why_held(task, is_named=is_named):
-            raise Suspended(reason)
+            is_overridden = not each.came_after(self.since) and (is_named or not each.task)
+            if not is_overridden:
+                raise Suspended(f"because {each.task or self._pipeline} is suspended")

@@ -68,6 +68,9 @@ class Actions:
         where = "pipeline = ? AND number > ? AND kind = 'cancel' AND target IN ('', ?)"
         return bool(self._select(where, pipeline, number, target, limit=1))
 
+    def started_requests(self) -> list[ActionRecord]:
+        return self._select("outcome = 'started' AND kind <> 'backfill'", limit=1000)
+
     def get(self, number: int) -> ActionRecord | None:
         return next(iter(self._select("number = ?", number, limit=1)), None)
 

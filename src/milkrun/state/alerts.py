@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 import msgspec
@@ -12,6 +12,9 @@ from msgspec import Struct
 from milkrun.state.database import Database, stamp
 
 Topic = Literal["broken", "late", "refused", "locked out", "undelivered"]
+
+# After an alert that could not be sent.
+TRY_AGAIN_AFTER = timedelta(minutes=5)
 
 
 class FailureAlert(Struct):
@@ -35,6 +38,23 @@ class AlertRecords:
 
     def set_told_at(self, pipeline: str, topic: Topic, at: datetime | None) -> None:
         self._set("alerts", (stamp(at),) if at else None, pipeline=pipeline, topic=topic)
+
+    def is_time(self, pipeline: str, topic: Topic, pause: timedelta, now: datetime) -> bool:
+        told_at = self.told_at(pipeline, topic)
+        return told_at is None or now - told_at >= pause
+
+    def claim(self, pipeline: str, topic: Topic, pause: timedelta, now: datetime) -> bool:
+        """Whether the caller is to tell the owner now. Of several processes, only one is."""
+        if not self.is_time(pipeline, topic, pause, now):
+            return False
+        with self._database.transaction():
+            if is_time := self.is_time(pipeline, topic, pause, now):
+                self.set_told_at(pipeline, topic, now)
+        return is_time
+
+    def give_back(self, pipeline: str, topic: Topic, pause: timedelta, now: datetime) -> None:
+        """The alert could not be sent, so its pause is to end in a few minutes."""
+        self.set_told_at(pipeline, topic, now - pause + TRY_AGAIN_AFTER)
 
     def failure(self, pipeline: str) -> FailureAlert | None:
         row = self._get("failure_alerts", pipeline=pipeline)

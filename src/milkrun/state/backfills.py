@@ -1,5 +1,6 @@
 """The record of backfills: what was asked for, and how far each has got."""
 
+from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Any, Literal
 
@@ -11,6 +12,8 @@ from milkrun.state.database import Database, stamp
 from milkrun.state.schedules import Suspension
 
 BackfillStatus = Literal["running", "succeeded", "failed", "cancelled"]
+# Which runs of its dates it takes.
+BackfillScope = Literal["unfinished", "all", "undelivered"]
 
 
 class BackfillProgress(Struct):
@@ -18,11 +21,12 @@ class BackfillProgress(Struct):
     total: int | None = None
     succeeded: int = 0
     unsuccessful: int = 0
-    # Runs that had succeeded before.
+    # Runs that had succeeded before, or were dismissed.
     skipped: int = 0
     # The last scheduled time that it is done with.
     reached: datetime | None = None
-    # The number of its attempt at the next time's run, once it has begun that. It tells where to go on after a crash.
+    # The time that it has begun, and the number of its attempt at that run. They tell where to go on after a crash.
+    current: datetime | None = None
     attempt: int = 0
 
     @property
@@ -36,7 +40,7 @@ class BackfillProgress(Struct):
     def __str__(self) -> str:
         if self.total is None:
             return "not started"
-        rest = {"did not succeed": self.unsuccessful, "had succeeded before": self.skipped}
+        rest = {"did not succeed": self.unsuccessful, "needed nothing": self.skipped}
         remarks = (f"{number:,} {what}" for what, number in rest.items() if number)
         return ", ".join([f"{self.done:,} of {count(self.total, 'run')} done", *remarks])
 
@@ -47,7 +51,7 @@ class Backfill(Struct):
     pipeline: str
     first: date
     last: date
-    everything: bool
+    scope: BackfillScope
     sends: bool
     asked_at: datetime
     # The lock that a `milkrun backfill` holds while it lives. Empty if the scheduler carries it out.
@@ -60,12 +64,13 @@ class Backfill(Struct):
     def name(self) -> str:
         return f"backfill {self.number}"
 
-    def is_paused_by(self, suspension: Suspension | None) -> bool:
-        """That of its pipeline. One that was there before it was asked for does not count."""
-        return self.status == "running" and suspension is not None and suspension.action > self.number
+    def is_paused_by(self, suspensions: Iterable[Suspension]) -> bool:
+        """Those of its pipeline and its tasks. One that was there before it was asked for does not count."""
+        return self.status == "running" and any(each.came_after(self.number) for each in suspensions)
 
     def __str__(self) -> str:
-        return f"backfill of {self.first} to {self.last}, {'with' if self.sends else 'without'} sending"
+        runs = "the undelivered runs of " if self.scope == "undelivered" else ""
+        return f"backfill of {runs}{self.first} to {self.last}, {'with' if self.sends else 'without'} sending"
 
 
 class Backfills:
@@ -77,7 +82,7 @@ class Backfills:
         self._database.execute(
             "INSERT INTO backfills VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(self._environment, backfill.number, backfill.pipeline, str(backfill.first), str(backfill.last)),
-            *(int(backfill.everything), int(backfill.sends), stamp(backfill.asked_at), backfill.ticket),
+            *(backfill.scope, int(backfill.sends), stamp(backfill.asked_at), backfill.ticket),
             *(backfill.status, msgspec.json.encode(backfill.progress).decode(), stamp()),
         )
 

@@ -21,6 +21,8 @@ DeliveryStatus = Literal["pending", "withheld", "sending", "sent", "failed", "un
 
 # The recipient has the report, or may have.
 HANDED_OVER = ("sending", "sent", "unknown")
+# In SQL: a send would go to them. One that is withheld for a reason of its own, such as an empty report, is not.
+IS_WAITING = "(status IN ('pending', 'failed') OR status = 'withheld' AND detail = '')"
 
 # A message that left, but not for its recipient: it was written to an outbox, or redirected. Its detail says so.
 Diversion = Literal["written", "redirected"]

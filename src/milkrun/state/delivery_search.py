@@ -40,6 +40,7 @@ def matching(environment: str, text: str, pipeline: str = "") -> tuple[str, list
         conditions.append("r.pipeline = ?")
         values.append(pipeline)
     for word in text.casefold().split():
+        word = word.strip("\"'<>(),;").removeprefix("mailto:") if "@" in word else word
         conditions.append("(r.search_text LIKE ? ESCAPE '!' OR r.address_hash = ?)")
         values += ["%" + re.sub("[%_!]", r"!\g<0>", word) + "%", address_hash(word)]
     return " AND ".join(conditions), values

@@ -24,6 +24,11 @@ class QueuedRequest(Struct):
     # The number of the action that asked for it. 0 for a scheduled time.
     action: int
 
+    @property
+    def is_cancelled(self) -> bool:
+        """A scheduled time that is to be recorded as missed, once its pipeline's file can be read again."""
+        return bool(self.arguments.get("cancelled"))
+
 
 class Requests:
     def __init__(self, database: Database, environment: str) -> None:

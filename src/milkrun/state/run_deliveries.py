@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from milkrun.state.database import Database
-from milkrun.state.deliveries import HANDED_OVER, SHOWN_STATUSES, Delivery, is_outdated
+from milkrun.state.deliveries import HANDED_OVER, IS_WAITING, SHOWN_STATUSES, Delivery, is_outdated
 from milkrun.state.delivery_search import IS_THEIRS, SHOWN_STATUS, matching, require_status
 from milkrun.state.reports import OF_REPORT, Build
 
@@ -51,8 +51,7 @@ class RunDeliveries:
     def counts(self) -> DeliveryCounts:
         rows = self._database.rows(
             f"""SELECT {SHOWN_STATUS} AS shown, count(*) AS number, sum({_IS_NAMED}) AS named,
-                    count(CASE WHEN status IN ('pending', 'failed') OR status = 'withheld' AND detail = '' THEN 1 END)
-                    AS waiting
+                    count(CASE WHEN {IS_WAITING} THEN 1 END) AS waiting
                 FROM deliveries AS d WHERE run_key = ? GROUP BY 1""",
             self._run_key,
         )

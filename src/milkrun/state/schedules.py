@@ -48,6 +48,9 @@ class Suspension(NamedTuple):
     # The number of the action that made it.
     action: int
 
+    def came_after(self, action: int) -> bool:
+        return self.action > action
+
 
 class Suspensions:
     def __init__(self, database: Database, environment: str) -> None:

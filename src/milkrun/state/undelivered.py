@@ -1,16 +1,16 @@
 """The runs whose reports were due and have not all gone out. They stay listed until they do, or are dismissed."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from milkrun.core.run import RunStatus
 from milkrun.state.database import Database
-from milkrun.state.deliveries import DeliveryStatus
+from milkrun.state.deliveries import IS_WAITING, DeliveryStatus
 from milkrun.state.runs import RunRecord, run_records
 
 # As the index has it, or SQLite would not use that.
 _LISTED = "undelivered IN ('untold', 'told')"
-# One that is held for a reason of its own, such as an empty report, keeps nobody waiting.
-_UNSENT = "(status IN ('pending', 'failed', 'unknown') OR (status = 'withheld' AND detail = ''))"
+_UNSENT = f"({IS_WAITING} OR status = 'unknown')"
 
 
 class UndeliveredGroup(NamedTuple):
@@ -38,9 +38,25 @@ class Undelivered:
         statement = "UPDATE runs SET undelivered = 'told' WHERE run_key = ? AND undelivered = 'untold'"
         self._database.execute_many(statement, [(run.run_key,) for run in runs])
 
-    def unsent_deliveries(self, run_key: str, only: DeliveryStatus | None = None) -> int:
-        query = f"SELECT count(*) AS unsent FROM deliveries WHERE run_key = ? AND {'status = ?' if only else _UNSENT}"
-        return int(self._database.rows(query, run_key, *filter(None, [only]))[0]["unsent"])
+    def unsent_deliveries(self, run_key: str, *only: DeliveryStatus) -> int:
+        which = f"status IN ({', '.join('?' * len(only))})" if only else _UNSENT
+        query = f"SELECT count(*) AS unsent FROM deliveries WHERE run_key = ? AND {which}"
+        return int(self._database.rows(query, run_key, *only)[0]["unsent"])
+
+    def built_and_not_sent(self, run: RunRecord) -> int:
+        """How many deliveries. In a pipeline's latest run they need attention even if they were never due."""
+        return (
+            self.unsent_deliveries(run.run_key) if run.status == "succeeded" and run.undelivered != "dismissed" else 0
+        )
+
+    def times(self, pipeline: str) -> list[datetime]:
+        """Of those without params or a period of their own, the oldest first."""
+        query = f"""SELECT scheduled_at FROM runs WHERE environment = ? AND pipeline = ? AND {_LISTED}
+                    AND overrides = '{{}}' ORDER BY scheduled_at"""
+        return [
+            datetime.fromisoformat(row["scheduled_at"])
+            for row in self._database.rows(query, self._environment, pipeline)
+        ]
 
     def groups(self) -> list[UndeliveredGroup]:
         rows = self._database.rows(

@@ -65,13 +65,13 @@ class Views:
         )
         return msgspec.convert(rows if order == "DESC" else rows[::-1], list[RunLine])
 
-    def latest_with_deliveries(self, pipeline: str) -> str | None:
-        """That run's key."""
+    def latest_with_deliveries(self, pipeline: str, task: str) -> str | None:
+        """That run's key. One with params of its own counts only if there is no other."""
         rows = self._database.rows(
-            f"""SELECT run_key FROM (SELECT run_key, scheduled_at {_OF_PIPELINE} LIMIT 1000) AS recent
-                WHERE EXISTS (SELECT 1 FROM deliveries WHERE deliveries.run_key = recent.run_key)
-                ORDER BY scheduled_at DESC LIMIT 1""",
-            *(self._environment, pipeline),
+            f"""SELECT run_key FROM (SELECT run_key, scheduled_at, overrides {_OF_PIPELINE} LIMIT 1000) AS recent
+                WHERE EXISTS (SELECT 1 FROM deliveries WHERE deliveries.run_key = recent.run_key AND task = ?)
+                ORDER BY overrides = '{{}}' DESC, scheduled_at DESC LIMIT 1""",
+            *(self._environment, pipeline, task),
         )
         return rows[0]["run_key"] if rows else None
 

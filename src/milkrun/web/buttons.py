@@ -11,6 +11,7 @@ from milkrun.api.controls import Controls, NeedsConfirmation
 from milkrun.core.errors import UsageError
 from milkrun.resources import Resources
 from milkrun.runner.page_links import path_of
+from milkrun.state.backfills import BackfillScope
 from milkrun.web.render import page
 from milkrun.web.site import person_of, read_form, site_of
 
@@ -95,9 +96,13 @@ def _act(controls: Controls, name: str, form: dict[str, str]) -> None:
             controls.ask_to_resend(name, field("run_id"), delivery, confirmed=confirmed)
         case "resend":
             controls.ask_to_resend(name, field("run_id"), field("who"), confirmed=confirmed)
+        case "backfill" if "undelivered" in form:
+            controls.ask_to_backfill(name, None, None, "undelivered", send=True, confirmed=confirmed)
         case "backfill":
-            options = {"everything": "everything" in form, "send": "send" in form}
-            controls.ask_to_backfill(name, field("first"), field("last"), **options, confirmed=confirmed)
+            scope: BackfillScope = "all" if "everything" in form else "unfinished"
+            controls.ask_to_backfill(
+                name, field("first"), field("last"), scope, send="send" in form, confirmed=confirmed
+            )
         case "cancel" if "backfill" in form:
             controls.cancel_backfill(name, _number(form, "backfill") or 0)
         case "cancel":

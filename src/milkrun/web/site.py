@@ -63,7 +63,7 @@ class Person(NamedTuple):
 
 
 def person_of(request: Request) -> Person:
-    person: Person = request.scope.get("milkrun.person", Person("owner", may_operate=True))
+    person: Person = request.scope["milkrun.person"]
     return person
 
 

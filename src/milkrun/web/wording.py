@@ -50,6 +50,7 @@ _PHRASES = [
     (rf"milkrun run{_ITS_RUN}", '"Run again"'),
     (rf"milkrun retry{_ITS_RUN}|`milkrun retry`", '"Retry"'),
     (r"name one, as in --at \S+T(\d\d:\d\d)[^\s,]*", r"give a time too, such as \1"),
+    (r"clear it with `milkrun resume [^`]+`", "clear it on the pipeline's page"),
     (r"`milkrun backfill`", '"Backfill"'),
 ]
 _COMPILED = [(re.compile(pattern), words) for pattern, words in _PHRASES]

@@ -10,7 +10,7 @@ from milkrun.config.pipelines import Pipeline
 from milkrun.core import clock
 from milkrun.core.errors import describe
 from milkrun.core.observer import Observer
-from milkrun.core.stop import Stop
+from milkrun.core.stop import CANCELLED, Stop
 from milkrun.runner.plan import SERVE_STOPPED
 from milkrun.runner.requests import runnable_backfills
 from milkrun.runner.scheduler.catalog import ProjectFiles
@@ -130,7 +130,7 @@ class Scheduler:
             for worker in self._workers.values():
                 # A run that only waits is taken up again by the next scheduler.
                 if cancel or not worker.slot.is_held:
-                    worker.stop.request("cancelled" if worker.slot.is_held else SERVE_STOPPED)
+                    worker.stop.request(CANCELLED if worker.slot.is_held else SERVE_STOPPED)
             time.sleep(0.05)
             self._reap()
 

@@ -6,11 +6,13 @@ from datetime import datetime, timedelta
 from milkrun.config.pipelines import Pipeline, unowned_warning
 from milkrun.core.errors import ProjectError
 from milkrun.core.stop import Stop
+from milkrun.core.text import some, text_of
 from milkrun.resources import Resources
+from milkrun.runner import identity
 from milkrun.runner.alerts import Alerts
 from milkrun.runner.digests import Digests
 from milkrun.runner.notifier import Notifier
-from milkrun.runner.recovery import close_all_dead_runs, end_backfill
+from milkrun.runner.recovery import close_all_dead_runs, close_dead_requests, end_backfill
 from milkrun.runner.requests import runnable_backfills
 from milkrun.runner.scheduler.catalog import ProjectFiles
 from milkrun.state.store import State
@@ -33,6 +35,7 @@ class Upkeep:
     def step(self, now: datetime) -> None:
         resources, pipelines = Resources(self._catalog.environment, self._state), self._catalog.pipelines()
         self._report_problems(resources, pipelines)
+        self._follow_renames(resources, pipelines)
         for name in self._state.requests.pipelines_waiting():
             if isinstance(pipeline := pipelines.get(name), Pipeline) and pipeline.spec.deadline:
                 self._report_if_late(resources, pipeline, now)
@@ -65,6 +68,16 @@ class Upkeep:
             self._say("", f"warning: {unowned}")
         self._unowned = unowned
 
+    def _follow_renames(self, resources: Resources, pipelines: dict[str, Pipeline | ProjectError]) -> None:
+        """So that what is queued under a former name goes on at once."""
+        if self._queued() - pipelines.keys():
+            for pipeline in pipelines.values():
+                if isinstance(pipeline, Pipeline):
+                    identity.follow_rename(resources, pipeline, waits=False)
+
+    def _queued(self) -> set[str]:
+        return {*self._state.requests.pipelines_waiting(), *(job.pipeline for job in runnable_backfills(self._state))}
+
     def _report_if_late(self, resources: Resources, pipeline: Pipeline, now: datetime) -> None:
         for request in self._state.requests.waiting(pipeline.name, limit=1):
             alerts = Alerts(resources, pipeline, Stop())
@@ -74,6 +87,7 @@ class Upkeep:
     def _sweep(self, resources: Resources, pipelines: dict[str, Pipeline | ProjectError], now: datetime) -> None:
         state = self._state
         close_all_dead_runs(state)
+        close_dead_requests(state, resources.environment.name)
         # One that is still queued may yet be taken up again.
         for name in state.runs.pipelines_with_due_alerts() - set(state.requests.pipelines_waiting()):
             if isinstance(pipeline := pipelines.get(name), Pipeline) and self._is_due(
@@ -82,17 +96,25 @@ class Upkeep:
                 Alerts(resources, pipeline, Stop()).of_dead_runs()
         scheduled = {name for name, found in pipelines.items() if isinstance(found, ProjectError) or found.schedule}
         # Twice in a row, since a file is also gone for a moment while it is being replaced.
-        queued = {*state.requests.pipelines_waiting(), *(job.pipeline for job in runnable_backfills(state))}
-        absent = (state.schedules.followed() - scheduled) | (queued - set(pipelines))
+        absent = (
+            (state.schedules.followed() - scheduled) | (self._queued() - set(pipelines))
+        ) - state.queue.pipelines()
         for name in absent & self._absent:
             state.schedules.forget(name)
             if name not in pipelines:
-                self._drop_what_is_queued(name)
+                self._drop_what_is_queued(resources, name)
         self._absent = absent
 
-    def _drop_what_is_queued(self, name: str) -> None:
+    def _drop_what_is_queued(self, resources: Resources, name: str) -> None:
         state, why = self._state, "the pipeline's file is gone"
-        for request in state.requests.waiting(name):
+        waiting = state.requests.waiting(name)
+        if times := [
+            text_of(each.scheduled_at) for each in waiting if each.kind == "scheduled" and not each.is_cancelled
+        ]:
+            text = f"Its file is gone, so these scheduled times were not run: {some(times, 25)}."
+            self._say(name, text)
+            Notifier(resources, name, resources.environment.owner, Stop()).tell("could not be run", text)
+        for request in waiting:
             state.requests.remove(request)
             state.actions.settle(request.action, "failed", why)
         for job in runnable_backfills(state):

@@ -6,19 +6,18 @@ from collections.abc import Callable
 from milkrun.config.pipelines import Pipeline
 from milkrun.core.errors import MilkrunError, describe
 from milkrun.core.observer import Observer
-from milkrun.core.stop import Stop
+from milkrun.core.stop import CANCELLED, Stop
 from milkrun.core.text import count
 from milkrun.resources import Resources
 from milkrun.runner.alerts import Alerts
 from milkrun.runner.controls import NOT_STARTED, record_missed
 from milkrun.runner.entrances import Entrances
 from milkrun.runner.plan import SERVE_STOPPED
-from milkrun.runner.recovery import end_backfill
+from milkrun.runner.recovery import end_backfill, worker_lock
 from milkrun.runner.requests import RequestArguments, runnable_backfills
 from milkrun.runner.scheduler.catalog import ProjectFiles
 from milkrun.runner.slots import Slot
 from milkrun.runner.undelivered import sending_reports
-from milkrun.runner.watch import CANCELLED
 from milkrun.state.actions import ActionOutcome
 from milkrun.state.backfills import Backfill
 from milkrun.state.requests import QueuedRequest
@@ -44,7 +43,7 @@ class Worker(threading.Thread):
     def run(self) -> None:
         try:
             with Resources(self._catalog.environment) as resources:
-                lock = f"serve/{resources.environment.name}/{self._pipeline}"
+                lock = worker_lock(resources.environment.name, self._pipeline)
                 with resources.state.locks.attempt(lock) as no_other_scheduler_has_it:
                     if no_other_scheduler_has_it:
                         self._serve(resources)
@@ -86,7 +85,9 @@ class Worker(threading.Thread):
         state, environment = resources.state, resources.environment.name
         try:
             entrances = self._entrances(resources, pipeline, RunOptions(), since)
-            if "" in state.suspensions.of(pipeline.name):
+            if request.is_cancelled:
+                record_missed(state, pipeline, environment, request, NOT_STARTED)
+            elif "" in state.suspensions.of(pipeline.name):
                 record_missed(state, pipeline, environment, request, "it was suspended")
             else:
                 entrances.on_schedule(request.scheduled_at)

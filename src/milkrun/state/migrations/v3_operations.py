@@ -30,7 +30,7 @@ _TABLES = """
         pipeline TEXT NOT NULL,
         first TEXT NOT NULL,
         last TEXT NOT NULL,
-        everything INTEGER NOT NULL,
+        scope TEXT NOT NULL,
         sends INTEGER NOT NULL,
         asked_at TEXT NOT NULL,
         ticket TEXT NOT NULL,
@@ -82,7 +82,7 @@ def _take_over_refusals_and_backfills(state: Connection) -> None:
         state.execute(
             "INSERT INTO backfills VALUES (?, ?, ?, ?, ?, ?, ?, ?, '', 'running', '{}', ?)",
             *(row["environment"], number, row["pipeline"], asked["first"], asked["last"]),
-            *(int(asked["everything"]), int(asked["send"]), now, now),
+            *("all" if asked["everything"] else "unfinished", int(asked["send"]), now, now),
         )
 
 

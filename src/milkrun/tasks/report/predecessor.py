@@ -30,7 +30,11 @@ def adopt_predecessor(
     for former, same_pipeline in gone:
         served = {who.address_hash for who in state.deliveries.received(former)}
         in_common = [who for who in recipients if who.address_hash in served]
-        if served and not in_common:
+        # Another pipeline's report that has not gone out yet is known by whom it is for.
+        its_own = (
+            served if served or same_pipeline else {each.address_hash for each in state.deliveries.of_report(former)}
+        )
+        if its_own and its_own.isdisjoint(who.address_hash for who in recipients):
             continue
         stored = state.reports.get(former)
         # Another pipeline may fill the same tables with something else, so there the query proves nothing.
