@@ -70,7 +70,7 @@ class PipelineStatus(NamedTuple):
 
     @property
     def is_busy(self) -> bool:
-        return any(note.status in ("running", "queued") for note in self.notes)
+        return any(note.status in ("running", "queued", "waiting", "blocked") for note in self.notes)
 
 
 def waiting_in_words(task: WaitingTask, zone: tzinfo) -> str:
@@ -185,7 +185,7 @@ class StatusReader:
     def _of_work(self, name: str, zone: ZoneInfo, queued: list[QueuedRequest]) -> Iterator[StatusNote]:
         for task in self._waiting[name]:
             yield StatusNote(task.status, waiting_in_words(task, zone), task.run_id)
-        for run in self._running[name]:
+        for run in () if self._waiting[name] else self._running[name]:
             yield StatusNote("running", f"the run {run.run_id} began at {short_time(run.started_at, zone)}", run.run_id)
         if name in self._in_turn and not (self._running[name] or self._backfills[name] or queued):
             yield StatusNote("running", "it is sending stored reports, or about to run")

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from milkrun.state.database import Database, stamp
 from milkrun.state.deliveries import HANDED_OVER
-from milkrun.state.reports import ReportFile, Version
+from milkrun.state.reports import ReportKey, Version
 from milkrun.state.runs import RunRecord
 
 _OF_PIPELINE = "FROM runs WHERE environment = ? AND pipeline = ? ORDER BY scheduled_at DESC, started_at DESC"
@@ -25,13 +25,9 @@ class RunLine(Struct):
     error: str | None
 
 
-class BuiltFile(NamedTuple):
-    task: str
-    item: str
-    burst_key: str
-    version: int
-    build: int
-    file: ReportFile
+class BuiltVersion(NamedTuple):
+    report: ReportKey
+    version: Version
 
 
 class PastDetails(NamedTuple):
@@ -94,11 +90,21 @@ class Views:
             PastDetails(datetime.fromisoformat(row["scheduled_at"]), row["task"], row["details"]) for row in rows
         )
 
-    def files(self, run_key: str) -> list[BuiltFile]:
-        query = "SELECT * FROM report_versions WHERE run_key = ? ORDER BY task, item, burst_key, version DESC"
+    def versions(self, run_key: str, limit: int = 2**62, skip: int = 0) -> list[BuiltVersion]:
+        rows = self._database.rows(
+            """SELECT task, item, contents FROM report_versions WHERE run_key = ?
+               ORDER BY task, item, burst_key, version DESC LIMIT ? OFFSET ?""",
+            *(run_key, limit, skip),
+        )
         return [
-            BuiltFile(row["task"], row["item"], version.burst_key, version.number, version.build, file)
-            for row in self._database.rows(query, run_key)
-            for version in [msgspec.json.decode(row["contents"], type=Version)]
-            for file in version.files
+            BuiltVersion(
+                ReportKey(run_key, row["task"], row["item"]), msgspec.json.decode(row["contents"], type=Version)
+            )
+            for row in rows
         ]
+
+    def count_versions(self, run_key: str) -> tuple[int, int]:
+        """How many there are, and the highest number among them."""
+        query = "SELECT count(*) AS total, max(version) AS highest FROM report_versions WHERE run_key = ?"
+        (row,) = self._database.rows(query, run_key)
+        return row["total"], row["highest"] or 0

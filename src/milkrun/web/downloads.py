@@ -30,7 +30,7 @@ def report_file(request: Request) -> Response:
     site = site_of(request)
     run = site.run(**request.path_params)
     wanted = request.query_params.get("stage"), request.query_params.get("path")
-    for *_, file in site.state.views.files(run.run_key):
+    for file in (file for _, version in site.state.views.versions(run.run_key) for file in version.files):
         if (file.stage, file.path) == wanted:
             return _Download(site.environment, file.stage, file.path, file.size)
     raise HTTPException(404, "This run built no such file.")

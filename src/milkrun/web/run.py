@@ -12,11 +12,11 @@ from milkrun.runner.undelivered import sending_reports
 from milkrun.state.reports import Build, ReportKey, UpstreamTask
 from milkrun.state.runs import TaskRecord
 from milkrun.state.store import State
-from milkrun.state.views import BuiltFile
+from milkrun.state.views import BuiltVersion
 from milkrun.web.deliveries import deliveries_card
 from milkrun.web.graph import lay_out
 from milkrun.web.render import page
-from milkrun.web.site import page_of, site_of
+from milkrun.web.site import PAGE_SIZE, page_from, page_of, rows_to_skip, site_of
 
 _UNDER_WAY = ("running", "waiting", "blocked")
 _SHOWN_FOR_A_RUN = ("late", "blocked", "waiting")
@@ -38,8 +38,10 @@ def run_page(request: Request) -> Response:
     tasks = [replace(task, status=waiting.get(task.task, task.status)) for task in tasks]
     chosen = _chosen(tasks, request.query_params.get("task"))
     items = state.runs.items(run.run_key, chosen.task) if chosen else []
-    all_files = state.views.files(run.run_key)
-    files = page_of(request, "files", all_files)
+    total, highest = state.views.count_versions(run.run_key)
+    files = page_from(
+        request, "files", state.views.versions(run.run_key, PAGE_SIZE + 1, rows_to_skip(request, "files")), total
+    )
     standing = site.status(run.pipeline)
     notes = [note for note in standing.notes if note.run_id == run.run_id and note.status in _SHOWN_FOR_A_RUN]
     is_queued = any(each.scheduled_at == run.scheduled_at for each in standing.queued)
@@ -71,8 +73,8 @@ def run_page(request: Request) -> Response:
         items=page_of(request, "items", sorted(items, key=lambda item: item.status != "failed")),
         log=state.logs.of(run.run_key, chosen.task if chosen else None),
         files=files,
-        has_several_versions=any(each.version > 1 for each in all_files),
-        builds=_builds(state, run.run_key, files.rows),
+        has_several_versions=highest > 1,
+        builds=_builds(state, files.rows),
         **deliveries_card(request, run),
     )
 
@@ -92,10 +94,8 @@ def _chosen(tasks: list[TaskRecord], name: str | None) -> TaskRecord | None:
     )
 
 
-def _builds(
-    state: State, run_key: str, files: Sequence[BuiltFile]
-) -> list[tuple[ReportKey, Build, list[UpstreamTask]]]:
-    """Those that made these files. Of build 0 nothing is known."""
-    made = dict.fromkeys((ReportKey(run_key, each.task, each.item), each.build) for each in files if each.build)
+def _builds(state: State, versions: Sequence[BuiltVersion]) -> list[tuple[ReportKey, Build, list[UpstreamTask]]]:
+    """Those that made these versions. Of build 0 nothing is known."""
+    made = dict.fromkeys((report, version.build) for report, version in versions if version.build)
     builds = {report: state.reports.builds(report) for report in {report for report, _ in made}}
     return [(report, builds[report][number], state.reports.upstream(builds[report][number])) for report, number in made]
