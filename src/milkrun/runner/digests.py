@@ -1,10 +1,12 @@
 """Tells each owner, in one message for all their pipelines, of reports that did not go out and of locked files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from milkrun.config.pipelines import Pipeline
+from milkrun.core.errors import ProjectError
 from milkrun.core.run import DEFAULT_ENVIRONMENT
 from milkrun.core.stop import Stop
 from milkrun.core.text import count, shorten, to_json
@@ -26,17 +28,27 @@ class Digests:
     """Each method returns what became of its messages."""
 
     def __init__(
-        self, resources: Resources, pipelines: Iterable[Pipeline], stop: Stop, *, has_turn: bool = False
+        self,
+        resources: Resources,
+        pipelines: Mapping[str, Pipeline | ProjectError],
+        stop: Stop,
+        *,
+        has_turn: bool = False,
     ) -> None:
         """`has_turn`: the caller is a run of the one pipeline."""
         self._has_turn = has_turn
         self._resources = resources
         self._state = resources.state
-        self._pipelines = {pipeline.name: pipeline for pipeline in pipelines if pipeline.owner}
+        self._all_pipelines = pipelines
         self._stop = stop
 
+    @cached_property
+    def _pipelines(self) -> dict[str, Pipeline]:
+        """Those that have an owner."""
+        return {name: each for name, each in self._all_pipelines.items() if isinstance(each, Pipeline) and each.owner}
+
     def of_undelivered(self, now: datetime) -> list[str]:
-        names = self._state.undelivered.pipelines_with_untold() & self._pipelines.keys()
+        names = [name for name in self._state.undelivered.pipelines_with_untold() if name in self._pipelines]
         due = {name: runs for name in sorted(names) if (runs := self._news_of(name, now))}
 
         def write(names: list[str]) -> tuple[str, str]:

@@ -242,7 +242,7 @@ class Runner:
     def _write_digest(self, *, of_locks_only: bool = False) -> list[str]:
         if not (self._writes_digests and self._pipeline.owner):
             return []
-        digests = Digests(self._resources, [self._pipeline], self._stop, has_turn=True)
+        digests = Digests(self._resources, {self._pipeline.name: self._pipeline}, self._stop, has_turn=True)
         return digests.of_locks(clock.now()) if of_locks_only else digests.of_undelivered(clock.now())
 
     def _unsent(self, run: Run) -> list[str]:

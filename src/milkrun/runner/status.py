@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeVar, get_args
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,7 @@ from msgspec import Struct
 from milkrun.config.environment import Environment
 from milkrun.config.pipelines import Pipeline
 from milkrun.core.errors import ProjectError
+from milkrun.core.schedule import Schedule
 from milkrun.core.text import count, some
 from milkrun.core.waiting import Waiting, short_time
 from milkrun.runner import identity
@@ -55,14 +57,8 @@ class PipelineStatus(NamedTuple):
     notes: list[StatusNote]
     queued: list[QueuedRequest]
     undelivered_runs: int
-
-    @property
-    def statuses(self) -> list[str]:
-        """All that apply, the most urgent first."""
-        found = {note.status for note in self.notes}
-        if found & {"waiting", "blocked"}:
-            found.discard("running")
-        return [each for each in STATUSES if each in found] or ["succeeded" if self.last_run else "new"]
+    # All that apply, the most urgent first.
+    statuses: list[str]
 
     @property
     def needs_attention(self) -> bool:
@@ -100,6 +96,7 @@ class StatusReader:
         self._backfills = _by_pipeline(state.backfills.running())
         self._waiting = _by_pipeline(state.waiting.all())
         self._undelivered = _by_pipeline(state.undelivered.groups())
+        self._followed = state.schedules.all()
         self._in_turn = state.queue.pipelines()
         self._working = sorted(self._running.keys() - self._waiting.keys())
         self.active = {*self._running, *self._requests, *self._suspensions, *self._backfills}
@@ -113,18 +110,24 @@ class StatusReader:
         queued = [each for each in self._requests[name] if each.kind != "scheduled" or each.scheduled_at not in started]
         is_suspended = any(not each.task for each in self._suspensions[name])
         schedule = pipeline.schedule if pipeline and not is_suspended else None
+        followed = self._followed.get((name, identity.schedule_signature(pipeline))) if pipeline and schedule else None
+        # The next time that a scheduler has not seen yet.
+        due = _next_after(schedule, followed) if schedule and followed else None
         notes = [
             *self._of_file(found),
             *self._of_last_run(last),
             *self._of_earlier_runs(name, last),
-            *(self._of_lateness(pipeline) if pipeline and schedule else ()),
+            *(self._of_lateness(pipeline, due) if pipeline and schedule else ()),
             *self._of_work(name, zone, queued),
             *self._of_suspensions(name, found),
         ]
         notes.sort(key=lambda note: STATUSES.index(note.status))
-        next_run = schedule.next_after(self._now).astimezone(zone) if schedule else None
+        next_run = None
+        if schedule:
+            next_run = (due if due and due > self._now else schedule.next_after(self._now)).astimezone(zone)
         undelivered = sum(group.runs for group in self._undelivered[name])
-        return PipelineStatus(name, found, zone, last, next_run, notes, queued, undelivered)
+        statuses = list(dict.fromkeys(note.status for note in notes)) or ["succeeded" if last else "new"]
+        return PipelineStatus(name, found, zone, last, next_run, notes, queued, undelivered, statuses)
 
     def _of_file(self, found: Pipeline | ProjectError | None) -> Iterator[StatusNote]:
         if found is None:
@@ -161,7 +164,7 @@ class StatusReader:
                     "missed" if status == "missed" else "unsent", text, ids[0] if runs == 1 and ids else ""
                 )
 
-    def _of_lateness(self, pipeline: Pipeline) -> Iterator[StatusNote]:
+    def _of_lateness(self, pipeline: Pipeline, unseen: datetime | None) -> Iterator[StatusNote]:
         schedule, name, now = pipeline.schedule, pipeline.name, self._now
         assert schedule
         running = {run.scheduled_at: run for run in self._running[name]}
@@ -175,8 +178,7 @@ class StatusReader:
                 at, by = (short_time(moment, pipeline.zone) for moment in (min(times), due))
                 run_id = running[min(times)].run_id if min(times) in running else ""
                 yield StatusNote("late", f"the run of {at} was to end by {by}", run_id)
-        followed = self._state.schedules.followed_until(name, identity.schedule_signature(pipeline))
-        if followed and schedule.next_after(followed) < now - _SCHEDULER_GRACE:
+        if unseen and unseen < now - _SCHEDULER_GRACE:
             latest = schedule.latest(now - _SCHEDULER_GRACE)
             if not self._state.runs.history(name, at=latest, limit=1):
                 at = short_time(latest, pipeline.zone)
@@ -211,6 +213,12 @@ class StatusReader:
                     f"nothing is held, not under a new name either; clear it with `milkrun resume {target}`"
                 )
             yield StatusNote("suspended", text)
+
+
+@lru_cache(maxsize=10_000)
+def _next_after(schedule: Schedule, moment: datetime) -> datetime:
+    """Each refresh of a page asks the same for every pipeline."""
+    return schedule.next_after(moment)
 
 
 def _by_pipeline(records: Iterable[T]) -> defaultdict[str, list[T]]:

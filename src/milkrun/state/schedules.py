@@ -19,6 +19,11 @@ class Schedules:
         rows = self._database.rows(query, self._environment, pipeline, signature)
         return datetime.fromisoformat(rows[0]["followed_until"]) if rows else None
 
+    def all(self) -> dict[tuple[str, str], datetime]:
+        """By pipeline and signature, how far it has been followed."""
+        rows = self._database.rows("SELECT * FROM schedules WHERE environment = ?", self._environment)
+        return {(row["pipeline"], row["signature"]): datetime.fromisoformat(row["followed_until"]) for row in rows}
+
     def follow(self, pipeline: str, signature: str, until: datetime) -> None:
         self._database.execute(
             """INSERT INTO schedules VALUES (?, ?, ?, ?) ON CONFLICT (environment, pipeline)

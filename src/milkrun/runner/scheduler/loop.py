@@ -21,7 +21,7 @@ from milkrun.runner.slots import Slot
 from milkrun.state.store import open_state
 
 _POLL_SECONDS = 0.5
-_REFRESH_SECONDS = 1
+_REFRESH_SECONDS = 1.5
 _UPKEEP_SECONDS = 1
 _STALLED_SECONDS = 60
 _SECONDS_AFTER_A_FAULT = 5

@@ -28,20 +28,24 @@ class Upkeep:
         self._state = state
         self._say = say
         self._problems: dict[str, str] = {}
+        self._edition: tuple[int, str] | None = None
         self._unowned: str | None = None
         self._absent: set[str] = set()
         self._last_done: dict[str, datetime] = {}
 
     def step(self, now: datetime) -> None:
-        resources, pipelines = Resources(self._catalog.environment, self._state), self._catalog.pipelines()
-        self._report_problems(resources, pipelines)
+        edition, pipelines = (self._catalog.edition, self._catalog.settings_problem), self._catalog.pipelines()
+        resources = Resources(self._catalog.environment, self._state)
+        if edition != self._edition:
+            self._report_problems(resources, pipelines)
+            self._edition = edition
         self._follow_renames(resources, pipelines)
         for name in self._state.requests.pipelines_waiting():
             if isinstance(pipeline := pipelines.get(name), Pipeline) and pipeline.spec.deadline:
                 self._report_if_late(resources, pipeline, now)
         if self._is_due("sweep", _SWEEP_EVERY, now):
             self._sweep(resources, pipelines, now)
-        digests = Digests(resources, [each for each in pipelines.values() if isinstance(each, Pipeline)], Stop())
+        digests = Digests(resources, pipelines, Stop())
         for outcome in (*digests.of_undelivered(now), *digests.of_locks(now)):
             self._say("", outcome)
         if self._is_due("prune", _PRUNE_EVERY, now):
