@@ -11,7 +11,7 @@ import click
 
 from milkrun.api.project import Project
 from milkrun.cli.progress import terminal_observer
-from milkrun.core.errors import ProjectError, UsageError, describe
+from milkrun.core.errors import MilkrunError, ProjectError, UsageError, describe
 from milkrun.core.stop import CANCELLED, Stop
 from milkrun.core.text import to_json
 
@@ -49,8 +49,8 @@ def _print_json(value: Any) -> None:
     click.echo(to_json(value, indent=2).encode())  # UTF-8, whatever the locale.
 
 
-def print_json_error(message: str) -> None:
-    _print_json({"status": "error", "error": message})
+def print_json_error(message: str, **more: Any) -> None:
+    _print_json({"status": "error", "error": message, **more})
 
 
 def command(name: str | None = None) -> Callable[[Callable[..., int | None]], click.Command]:
@@ -86,7 +86,8 @@ def _report(call: Call, error: Exception) -> int:
     message = describe(error)
     click.echo(message if isinstance(error, ProjectError) else f"error: {message}", err=True)
     if call.as_json:
-        print_json_error(message)
+        keys = error.details.get("keys") if isinstance(error, MilkrunError) else None
+        print_json_error(message, **({"keys": keys} if keys else {}))
     return WRONG if isinstance(error, UsageError) else FAILED
 
 

@@ -6,10 +6,18 @@ from typing import Any
 
 import click
 
+
+def _widths(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, int] | None:
+    parts = [pair.rpartition("=") for pair in pairs]
+    if not all(name and width.isdecimal() for name, _, width in parts):
+        raise click.BadParameter("write it as NAME=N, such as city=20")
+    return {name: int(width) for name, _, width in parts} or None
+
+
 _OPTIONS = [
     click.option(
         "--format",
-        type=click.Choice(["csv", "json", "parquet", "xlsx"]),
+        type=click.Choice(["csv", "fixed", "json", "parquet", "xlsx", "xls", "xlsb", "ods"]),
         help="The files' format. Default: by each file's ending.",
     ),
     click.option("--encoding", metavar="CODEC", help="The text's encoding, such as cp1252. Default: UTF-8."),
@@ -23,11 +31,30 @@ _OPTIONS = [
         help="With --no-header: names the next column. May be repeated.",
     ),
     click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="How many lines stand above the header."),
+    click.option("--header-rows", type=click.IntRange(1), metavar="N", help="How many lines the header takes."),
+    click.option(
+        "--short-rows", type=click.Choice(["reject", "pad"]), help="What a row that lacks its last fields is."
+    ),
+    click.option(
+        "--width",
+        "widths",
+        metavar="NAME=N",
+        multiple=True,
+        callback=_widths,
+        help="With --format fixed: the next column and its width. May be repeated.",
+    ),
+    click.option("--skip-footer", type=click.IntRange(0), metavar="N", help="How many lines to leave out at the end."),
     click.option(
         "--totals",
-        type=click.Choice(["reject", "keep"]),
-        help="What becomes of a last row that looks like a total. Default: reject.",
+        type=click.Choice(["drop", "reject", "keep"]),
+        help="What becomes of a row that looks like a total. Default: it is left out if that is proved.",
     ),
+    click.option("--trailer", metavar="TEXT", help="The last line with its control totals, such as 'T,{rows}'."),
+    click.option(
+        "--control-file", metavar="NAME", help="The file that holds the control totals, such as '{stem}.ctl'."
+    ),
+    click.option("--control-text", metavar="TEXT", help="What that file holds. Default: '{rows}'."),
+    click.option("--percent", type=click.Choice(["fraction", "number"]), help="Reads 12% as 0.12, or as 12."),
     click.option("--trim", is_flag=True, default=None, help="Drop spaces around text too."),
     click.option(
         "--null-value", "null_values", metavar="TEXT", multiple=True, help="A text that means NULL. May be repeated."

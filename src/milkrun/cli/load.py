@@ -38,6 +38,14 @@ from milkrun.core.errors import UsageError
     type=click.Choice(["fail", "replace", "append", "skip"]),
     help="What a loaded file with new contents does. Default: fail.",
 )
+@click.option(
+    "--duplicates",
+    type=click.Choice(["fail", "skip", "load"]),
+    help="What a file does whose contents were loaded under another name. Default: fail.",
+)
+@click.option("--order-by", metavar="name|modified|COLUMN", help="Which row wins a merge.")
+@click.option("--allow-empty", is_flag=True, default=None, help="Let files with no rows empty the table in a replace.")
+@click.option("--ready", metavar="NAME", help="A marker that must exist beside each file, such as '{name}.done'.")
 @click.option("--reload", is_flag=True, help="Load the files again, in place of their earlier rows.")
 @file_options
 @click.option("--warehouse", metavar="NAME", help="The warehouse that holds the table, if not the default one.")

@@ -65,19 +65,32 @@ FORMATS = {
     **dict.fromkeys((".json", *LINE_ENDINGS), "json"),
     ".parquet": "parquet",
     **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
+    ".xls": "xls",
+    ".xlsb": "xlsb",
+    ".ods": "ods",
 }
+WORKBOOKS = ("xlsx", "xls", "xlsb", "ods")
 # The keys that are not listed hold for every format.
 FORMATS_OF_KEYS = {
-    "sheet": ("xlsx",),
+    "sheet": WORKBOOKS,
     "records": ("json",),
-    "encoding": ("csv", "json"),
+    "encoding": ("csv", "fixed", "json"),
     **dict.fromkeys(("delimiter", "quotes"), ("csv",)),
-    **dict.fromkeys(("header", "skip_rows", "totals"), ("csv", "xlsx")),
+    **dict.fromkeys(("header", "header_rows", "skip_rows", "skip_footer", "totals"), ("csv", "fixed", *WORKBOOKS)),
+    "trailer": ("csv", "fixed", *WORKBOOKS),
+    "short_rows": ("csv",),
+    "widths": ("fixed",),
 }
 
 
 def ending_of(name: str) -> str:
     return PurePosixPath(name).suffix.lower()
+
+
+def companion_of(path: str, template: str) -> str:
+    """The marker or control file of a file, in its folder. {name} is the file's name, and {stem} lacks its ending."""
+    file = PurePosixPath(path)
+    return str(file.parent / re.sub(r"\{(name|stem)\}", lambda part: getattr(file, part[1]), template))
 
 
 def format_of_pattern(pattern: str) -> tuple[str | None, bool | None]:
@@ -165,42 +178,71 @@ class Load(Files, kw_only=True):
     """What becomes of a column that the table does not have."""
     on_change: Literal["fail", "replace", "append", "skip"] | None = None
     """In the mode `append`: what a loaded file with new contents does. Default: `fail`."""
+    duplicates: Literal["fail", "skip", "load"] | None = None
+    """In the mode `append`: what a file with rows does whose contents were loaded under another name. Default:
+    `fail`."""
+    order_by: str | None = None
+    """Which row wins a merge: that of the last file by `name` or by `modified` time, or that with the highest value
+    in a column. Default: the newer file, if names and times leave no doubt."""
+    allow_empty: bool = False
+    """Whether files with no rows may empty the table in the mode `replace`."""
+    ready: str | None = None
+    """A marker that must exist before a file is read, such as `{name}.done` or `{stem}.ok`."""
     purge: bool = False
     """Whether to delete each file from its stage once it is committed."""
     native: bool = False
     """Whether Snowflake or BigQuery reads the CSV files itself, so that none passes through this machine."""
 
     # What a file leaves ambiguous.
-    format: Literal["csv", "json", "parquet", "xlsx"] | None = None
+    format: Literal["csv", "fixed", "json", "parquet", "xlsx", "xls", "xlsb", "ods"] | None = None
     """The files' format. Default: by each file's ending."""
     member: str | None = None
     """Zip: a glob that picks one file of the archive."""
     sheet: str | None = None
-    """XLSX: the sheet's name. Default: the only one with data."""
+    """Workbooks: the sheet's name. Default: the only one with data, or the only one that fits the table."""
     records: str | None = None
     """JSON: the key that holds the rows, such as `result.items`; `.` takes the object as one row."""
     encoding: str | None = None
-    """CSV and JSON: a Python codec, such as `cp1252`. Default: UTF-8. A byte-order mark overrides it."""
+    """Text files: a Python codec, such as `cp1252`. Default: UTF-8. A byte-order mark overrides it."""
     delimiter: str | None = None
     """CSV: one ASCII character, or `tab`. Default: the comma, semicolon, tab or pipe that the file shows."""
     quotes: bool = True
     """CSV: `false` if fields are never quoted, so that a quote is text."""
     header: bool = True
-    """CSV and XLSX: `false` if the first row is data. Columns then match by position."""
+    """CSV and workbooks: `false` if the first row is data. Columns then match by position."""
     column_order: list[str] = []
     """With `header: false`: the names of the file's columns. Default: the table's, else those of `columns`."""
     skip_rows: Count | None = None
-    """CSV and XLSX: how many lines stand above the header. Default: titles are found."""
-    totals: Literal["reject", "keep"] = "reject"
-    """CSV and XLSX: whether a last row that looks like a total is a bad row, or is kept as data."""
+    """CSV and workbooks: how many lines stand above the header. Default: titles are found."""
+    header_rows: Positive | None = None
+    """How many lines the header takes. They are joined into names."""
+    short_rows: Literal["reject", "pad"] | None = None
+    """CSV: whether a row that lacks its last fields is a bad row, or has NULLs there. Default: a bad row, unless
+    every row lacks the same ones."""
+    widths: dict[str, Positive] = {}
+    """With `format: fixed`: each column's name and width in characters, such as `{code: 4, city: 20}`."""
+    skip_footer: Count = 0
+    """How many lines to leave out at the end, unchecked."""
+    totals: Literal["drop", "reject", "keep"] | None = None
+    """What becomes of a row that looks like a total: it is left out, is a bad row, or is data. Default: it is left
+    out if two signs prove it, and stops the load if there is only one."""
+    trailer: str | None = None
+    """The last line of each file, with its control totals, such as `TRAILER,{rows},{amount}`."""
+    control_file: str | None = None
+    """A file beside each file that holds its control totals, such as `{stem}.ctl`."""
+    control_text: str | None = None
+    """What that file holds, written like `trailer`. Default: `{rows}`."""
     trim: bool = False
     """Whether to drop the spaces around text, as is always done around numbers and dates."""
     null_values: list[str] = []
     """Texts that mean NULL, as an empty field does."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Default: what the file's clear values show."""
+    percent: Literal["fraction", "number"] | None = None
+    """Reads `12%` as 0.12, or as 12. Default: it is no number."""
     date_format: list[str] = []
-    """How dates are written, such as `%d/%m/%Y`. Default: what the file's clear values show."""
+    """How dates are written, such as `%d/%m/%Y`, or `excel` for day counts like 45407. Default:
+    what the file's clear values show."""
 
     def __post_init__(self) -> None:
         if self.delimiter in ("\\t", "tab"):
@@ -235,6 +277,20 @@ class Load(Files, kw_only=True):
             yield "key", '"key" has no effect unless the mode is merge; set the mode, or remove the key'
         if self.on_change and self.mode != "append":
             yield "on_change", f'"on_change" is for the mode append; a {self.mode} takes a changed file anyway'
+        for key, mode in {"duplicates": "append", "order_by": "merge", "allow_empty": "replace"}.items():
+            if getattr(self, key) and self.mode != mode:
+                yield key, f'"{key}" has no effect unless the mode is {mode}; set the mode, or remove the key'
+        if self.format == "fixed" and not self.widths:
+            yield "format", 'fixed-width text needs "widths", such as {code: 4, city: 20}'
+        if self.widths and self.format != "fixed":
+            yield "widths", '"widths" is for fixed-width text; add "format: fixed"'
+        if self.header_rows and not self.header:
+            yield "header_rows", 'with "header: false" there is no header; remove one of the two'
+        if self.control_text and not self.control_file:
+            yield "control_text", 'add "control_file", which names the file that holds this text'
+        for key in ("ready", "control_file"):
+            if (name := getattr(self, key)) and companion_of("x.y", name) == "x.y":
+                yield key, f'"{name}" is the file itself; write it like "{{name}}.done"'
         if self.on_change == "replace" and self.purge:
             message = "after a purge a corrected file is a new one, so its rows would be added to the old ones"
             yield "on_change", f'{message}; remove "purge", or use "mode: merge" with a "key"'

@@ -1,6 +1,6 @@
 """What a reader hands over, whatever the file's format."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from milkrun.config.model.load import Load
 from milkrun.core.stop import Stop
+from milkrun.tasks.load.advice import Advice
 
 # Beside the file's own columns, each row carries its file (a position in the load) and its physical line.
 FILE_NUMBER, LINE = "_milkrun_file", "_milkrun_line"
@@ -37,6 +38,10 @@ class InputFile(NamedTuple):
     understood: dict[str, str]
     # A reader checks it wherever it works for long between two pieces.
     stop: Stop
+    # The table's columns, in lower case. Empty for a new table.
+    table_columns: Collection[str] = ()
+    # The sheet that the table's earlier files were loaded from, if any.
+    usual_sheet: str = ""
 
 
 class BadRow(NamedTuple):
@@ -45,6 +50,8 @@ class BadRow(NamedTuple):
     reason: str
     # The whole row, as it stands in the file.
     raw: str
+    # Keys with which it would not be a bad row.
+    advice: Sequence[Advice] = ()
 
 
 class Batch(NamedTuple):

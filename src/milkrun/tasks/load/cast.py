@@ -95,7 +95,7 @@ class Conversion:
         for rows, bad in in_parallel(self._converted, reading.text.drain()):
             self._context.stop.check()
             if bad:
-                reading.rejects.add(bad)
+                reading.rejects.add(bad, (), has_good_rows=bool(len(rows)))
                 good.subtract(
                     {each["values"]: each["counts"] for each in pc.value_counts(bad["file_number"]).to_pylist()}
                 )

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.batches import CANONICAL, DELIMITER, FILE_NUMBER, LINE
+from milkrun.tasks.load.conventions import Conventions
 from milkrun.tasks.load.target import Target
 from milkrun.tasks.load.values import date_formats, number_formats
 from milkrun.tasks.load.values.text import NO_TEXT, every, matches, unpadded, whole
@@ -60,6 +61,10 @@ class Spellings:
         self.families: dict[str, Family] = {}
         # The files whose values in a column take the second of the family's choices.
         self._second_choice: dict[str, list[int]] = defaultdict(list)
+
+    def conventions(self) -> Conventions:
+        """What these files have settled."""
+        return {}
 
     def cleaned(self, text: pa.ChunkedArray) -> pa.Array:
         """After `trim` and `null_values`."""

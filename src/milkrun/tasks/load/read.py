@@ -13,6 +13,7 @@ from milkrun.core.text import count
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import FILE_COLUMN, RESERVED, Batch, InputFile, Piece, combined, data_columns
+from milkrun.tasks.load.conventions import Conventions
 from milkrun.tasks.load.formats import Spellings
 from milkrun.tasks.load.infer import TypeInference
 from milkrun.tasks.load.readers.detect import read_file
@@ -32,8 +33,9 @@ class ParsedFiles:
         self._target = target
         self.arrivals = arrivals
         self.names = [arrival.entry.file for arrival in arrivals]
+        columns, sheet = target.columns.keys() - {FILE_COLUMN}, target.conventions.get(("", "sheet"), "")
         self.files = [
-            InputFile(arrival.path, arrival.source.name, number, spec, scratch, {}, context.stop)
+            InputFile(arrival.path, arrival.source.name, number, spec, scratch, {}, context.stop, columns, sheet)
             for number, arrival in enumerate(arrivals)
         ]
         self.text = Spool(scratch / "text", context.stop)
@@ -52,6 +54,11 @@ class ParsedFiles:
             self._inference.add(findings)
         if not self.rejects.skipped:
             self._inference.settle_spellings(self.text, self.rejects.refuse_file)
+
+    def conventions(self) -> Conventions:
+        """The table's, with what these files have settled."""
+        sheet = self.files[-1].understood.get("sheet")
+        return {**self._target.conventions, **({("", "sheet"): sheet} if sheet else {}), **self.spellings.conventions()}
 
     def _pieces(self) -> Iterator[tuple[int, Piece | MilkrunError]]:
         for arrival, file in zip(self.arrivals, self.files, strict=True):
@@ -80,7 +87,11 @@ class ParsedFiles:
                 self.rejects.refuse_file(number, batch)
                 continue
             if batch.bad:
-                self.rejects.add(as_table(batch.bad))
+                self.rejects.add(
+                    as_table(batch.bad),
+                    batch.bad[0].advice,
+                    has_good_rows=bool(len(batch.rows) or self.row_counts[number]),
+                )
             self.headers[number] = list(dict.fromkeys([*self.headers.get(number, ()), *data_columns(batch.rows)]))
             self.row_counts[number] += len(batch.rows)
             total += len(batch.rows)

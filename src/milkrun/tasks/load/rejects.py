@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count, shorten
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import DELIMITER, BadRow, data_columns
 from milkrun.tasks.load.ledger import table_key
 from milkrun.tasks.load.spool import Spool
@@ -24,7 +25,7 @@ _COLUMNS = [
 
 
 def as_table(bad: Sequence[BadRow]) -> pa.Table:
-    return pa.table(list(zip(*bad, strict=True)), BAD_ROWS)
+    return pa.table(list(zip(*bad, strict=True))[: len(BAD_ROWS)], BAD_ROWS)
 
 
 def raw_text(rows: pa.Table) -> pa.ChunkedArray:
@@ -63,18 +64,18 @@ class Rejects:
     def skipped(self) -> dict[int, str]:
         return self.problems if self._on_error == "skip_file" else {}
 
-    def add(self, bad: pa.Table) -> None:
-        """Takes rows of BAD_ROWS, in order."""
+    def add(self, bad: pa.Table, advice: Sequence[Advice], *, has_good_rows: bool) -> None:
+        """Takes rows of BAD_ROWS, in order. The advice, and whether its file has good rows, are about the first."""
         files = pc.run_end_encode(bad["file_number"].combine_chunks())
         starts = [0, *files.run_ends.to_pylist()]
         for number, start, end in zip(files.values.to_pylist(), starts, starts[1:], strict=False):
             _, line, reason, raw = bad.slice(start, 1).to_pylist()[0].values()
             problem = f"{self._names[number]}:{line}: {reason} (the row: {shorten(raw, 80)!r})"
             if self._on_error == "abort":
-                raise MilkrunError(
-                    f'{problem}. Nothing was loaded; correct this and run again, or set "on_error"',
-                    details={"file": self._names[number], "line": line},
-                )
+                without = Advice("to load the other rows without such ones", {"on_error": "continue"})
+                ways = [*advice, without] if has_good_rows else advice
+                problem += ". Nothing was loaded; correct this and run again"
+                raise refusal(problem, ways, file=self._names[number], line=line)
             self.problems.setdefault(number, problem)
             self.counts[number] += end - start
         self._spool.add(bad)

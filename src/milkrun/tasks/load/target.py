@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple, cast
 
 from milkrun.config.model.load import Load, declared_type
 from milkrun.core.errors import MilkrunError
+from milkrun.tasks.load.conventions import Conventions, read_conventions
 from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.dialect import Dialect
 from milkrun.warehouses.types import ColumnType, Kind, Table, TableName
@@ -31,6 +32,8 @@ class Target(NamedTuple):
     # Both by name in lower case.
     columns: dict[str, TargetColumn]
     declared: dict[str, ColumnType]
+    # Those of a table that was dropped are forgotten.
+    conventions: Conventions
 
     @property
     def place(self) -> TableName:
@@ -41,7 +44,7 @@ class Target(NamedTuple):
 def read_target(warehouse: Warehouse, name: TableName, spec: Load) -> Target:
     declared = {column.lower(): type_declared_as(text) for column, text in spec.columns.items()}
     table = warehouse.describe(name)
-    target = Target(name, warehouse.dialect, table, {}, declared)
+    target = Target(name, warehouse.dialect, table, {}, declared, read_conventions(warehouse, name) if table else {})
     comments = warehouse.column_comments(table.name) if table else {}
     for column_name, column_type in table.columns if table else []:
         column = TargetColumn(column_name, column_type, "declared")

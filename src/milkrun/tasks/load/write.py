@@ -15,6 +15,7 @@ from milkrun.core.text import some
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import FILE_COLUMN, FILE_NUMBER, LINE
+from milkrun.tasks.load.conventions import store_conventions
 from milkrun.tasks.load.ledger import Ledger, LedgerEntry
 from milkrun.tasks.load.prepare import Prepared, prepare
 from milkrun.tasks.load.schema import SchemaPlan
@@ -215,6 +216,8 @@ def _write(
     writer.make_room(reading.arrivals)
     written = writer.write(prepared.typed, reading.names)
     reading.rejects.store(warehouse, target.name, reading.names)
+    if (conventions := reading.conventions()) != target.conventions or not target.existing:
+        store_conventions(warehouse, target.name, conventions)
     entries = [
         arrival.entry._replace(
             row_count=prepared.good_rows[number],

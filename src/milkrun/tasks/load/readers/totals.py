@@ -173,7 +173,7 @@ class _LayoutRows:
             if kind_of(_cell(rows, self._names[0], position)) or not (filled := self._filled(rows, position)):
                 return
             name, above = next(iter(filled)), rows.slice(0, position)
-            if self._source.spec.totals == "reject" and self._is_total(above, filled, is_whole_file, bool(in_doubt)):
+            if self._source.spec.totals != "keep" and self._is_total(above, filled, is_whole_file, bool(in_doubt)):
                 yield position, 'the row looks like a total of the rows above (if it is data, set "totals: keep")'
                 yield from ((at, 'the row stands below a total (if it is data, set "totals: keep")') for at in in_doubt)
                 in_doubt.clear()

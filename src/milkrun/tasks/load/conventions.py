@@ -1,0 +1,43 @@
+"""`milkrun.conventions`: what a table's files have settled, so that a later file reads as the earlier ones did."""
+
+from collections.abc import Mapping
+
+from milkrun.tasks.load.ledger import table_key
+from milkrun.warehouses.base import Warehouse
+from milkrun.warehouses.types import Column, ColumnType, TableName
+
+CONVENTIONS = TableName(("milkrun", "conventions"))
+
+# By a column's name in lower case, or "" for the whole file, and a topic such as "decimal" or "sheet".
+Conventions = Mapping[tuple[str, str], str]
+
+_COLUMNS = [Column(name, ColumnType("text")) for name in ("table_name", "column_name", "topic", "value")]
+
+
+def read_conventions(warehouse: Warehouse, table: TableName) -> Conventions:
+    if not warehouse.describe(CONVENTIONS):
+        return {}
+    names = ", ".join(warehouse.dialect.name(column.name) for column in _COLUMNS[1:])
+    rows = warehouse.fetch(f"SELECT {names} {_its_rows(warehouse, table)}").rows
+    return {(column, topic): value for column, topic, value in rows}
+
+
+def store_conventions(warehouse: Warehouse, table: TableName, conventions: Conventions) -> None:
+    """In place of the table's earlier ones. The caller holds the transaction."""
+    if warehouse.describe(CONVENTIONS):
+        warehouse.execute(f"DELETE {_its_rows(warehouse, table)}")
+    if conventions:
+        import pyarrow as pa
+
+        warehouse.create_table(CONVENTIONS, _COLUMNS)
+        key, names = table_key(table, warehouse), [column.name for column in _COLUMNS]
+        rows = [dict(zip(names, (key, *place, value), strict=True)) for place, value in conventions.items()]
+        listed = ", ".join(map(warehouse.dialect.name, names))
+        with warehouse.arrow_relation(pa.Table.from_pylist(rows)) as new:
+            warehouse.execute(f"INSERT INTO {warehouse.dialect.table(CONVENTIONS)} ({listed}) SELECT * FROM {new}")
+
+
+def _its_rows(warehouse: Warehouse, table: TableName) -> str:
+    dialect = warehouse.dialect
+    key = dialect.literal(table_key(table, warehouse))
+    return f"FROM {dialect.table(CONVENTIONS)} WHERE {dialect.name('table_name')} = {key}"
