@@ -1,5 +1,6 @@
 """Decompresses gzip, zstd, bz2 and zip as a stream, up to a limit."""
 
+import glob
 import io
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import some
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import InputFile
 from milkrun.tasks.load.readers.limits import require_plausible_size
 
@@ -54,6 +56,11 @@ def opened_zip(file: BinaryIO, name: str) -> Iterator["ZipFile"]:
         raise damaged(name, error) from error
 
 
+def workbook_kind(archive: "ZipFile") -> str | None:
+    parts = {"xl/workbook.xml": "xlsx", "xl/workbook.bin": "xlsb", "META-INF/manifest.xml": "ods"}
+    return next((kind for part, kind in parts.items() if part in archive.namelist()), None)
+
+
 def _zip_errors() -> tuple[type[Exception], ...]:
     from lzma import LZMAError
     from zipfile import BadZipFile
@@ -62,8 +69,8 @@ def _zip_errors() -> tuple[type[Exception], ...]:
 
 
 def _member(archive: "ZipFile", source: InputFile) -> "ZipInfo":
-    if "xl/workbook.xml" in archive.namelist():
-        raise MilkrunError(f"{source.name} is an Excel workbook; give it the ending .xlsx")
+    if kind := workbook_kind(archive):
+        raise MilkrunError(f"{source.name} is a workbook; give it the ending .{kind}")
     members = [member for member in archive.infolist() if _is_data(member.filename)]
     if not members:
         raise MilkrunError(f"{source.name} holds no file")
@@ -78,7 +85,9 @@ def _member(archive: "ZipFile", source: InputFile) -> "ZipInfo":
     ]
     if len(chosen) != 1:
         names = some([member.filename for member in chosen or members])
-        raise MilkrunError(f'{source.name} holds {names}; set "member" to a pattern that matches just one of them')
+        largest = sorted(chosen or members, key=lambda member: -member.file_size)[:5]
+        ways = [Advice(f"for {member.filename}", {"member": glob.escape(member.filename)}) for member in largest]
+        raise refusal(f"{source.name} holds {names}, and a load takes one file of an archive", ways)
     return chosen[0]
 
 

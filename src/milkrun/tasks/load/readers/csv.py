@@ -1,9 +1,10 @@
 """Reads CSV as text columns."""
 
 from codecs import BOM_UTF8
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from functools import partial
+from itertools import chain, islice
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -11,46 +12,78 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from milkrun.core.text import count
+from milkrun.tasks.load.advice import Advice
 from milkrun.tasks.load.batches import DELIMITER, BadRow, Batch, InputFile, Piece, placed
 from milkrun.tasks.load.readers.csv_head import BAD_QUOTES, Head, read_head
 from milkrun.tasks.load.readers.csv_syntax import LINE_END, Block, blocks, too_long
+from milkrun.tasks.load.readers.header import with_rejected
 from milkrun.tasks.load.readers.limits import LONGEST_RECORD
-from milkrun.tasks.load.readers.text import as_utf8, require_utf8
+from milkrun.tasks.load.readers.text import as_utf8, require_utf8, text_keys
 from milkrun.tasks.load.readers.totals import tidied
 
+Opener = Callable[[], AbstractContextManager[BinaryIO]]
 
-def read_csv(file: BinaryIO, source: InputFile) -> Iterator[Piece]:
+
+def read_csv(file: BinaryIO, source: InputFile, reopen: Opener | None = None) -> Iterator[Piece]:
+    """`reopen` gives the same bytes once more, where they are not those of the source's path."""
     file = as_utf8(file, source)
     head = read_head(file, source)
     delimiter = "tab" if head.grammar.delimiter == "\t" else head.grammar.delimiter
     source.understood["delimiter"] = delimiter + (" followed by spaces" if head.grammar.padding else "")
-    return tidied(_pieces(file, head, source), head.layout, source)
+    pieces = _pieces(file, head, source, reopen or partial(source.path.open, "rb"))
+    return with_rejected(tidied(pieces, head.layout, source), head.layout)
 
 
-def _pieces(file: BinaryIO, head: Head, source: InputFile) -> Iterator[Piece]:
-    parser = _Parser(head, source)
-    for position, block in enumerate(blocks(head.rest, head.line, file, source.name, head.grammar)):
+def _pieces(file: BinaryIO, head: Head, source: InputFile, reopen: Opener) -> Iterator[Piece]:
+    parser, is_open = _Parser(head, source), head.starts_quoted
+    rest = blocks(head.rest, head.line, file, source.name, head.grammar)
+    start = list(islice(rest, 2 if is_open else 0))
+    is_one_block, in_order = len(start) == 1, chain(start, rest)
+    for position, block in enumerate(in_order):
+        # A file that quotes every field has only `""` for NULL, unless it leaves a field empty anywhere.
+        if is_open and b'""' in block.data:
+            is_open = False
+            if not (parser.has_empty_field(block) if is_one_block else _has_empty_field(reopen, source, parser)):
+                parser = _Parser(head, source, quoted_nulls=True)
         # Excel may save a million empty rows, and the last piece has to be the one with the last values.
         if position == 0 or len(head.layout.names) == 1 or not head.grammar.blanks.fullmatch(block.data):
             yield partial(parser.parse, block)
 
 
-class _Parser:
-    def __init__(self, head: Head, source: InputFile) -> None:
-        self._grammar, self._names, self._source = head.grammar, head.layout.names, source
-        self._header_width = len(head.layout.cells)
-        self._schema = pa.schema([(name, pa.string()) for name in self._names])
+def _has_empty_field(reopen: Opener, source: InputFile, parser: "_Parser") -> bool:
+    source = source._replace(understood={})
+    with reopen() as raw:
+        file = as_utf8(raw, source)
+        head = read_head(file, source)
+        for block in blocks(head.rest, head.line, file, source.name, head.grammar):
+            source.stop.check()
+            if parser.has_empty_field(block):
+                return True
+    return False
 
-    def parse(self, block: Block) -> Batch:
+
+class _Parser:
+    def __init__(self, head: Head, source: InputFile, *, quoted_nulls: bool = False) -> None:
+        self._grammar, self._names, self._source = head.grammar, head.layout.names, source
+        self._header_width, self._spare = len(head.layout.cells), head.layout.spare
+        self._schema = pa.schema([(name, pa.string()) for name in self._names])
+        self._quoted_nulls, self._starts_quoted = quoted_nulls, head.starts_quoted
+
+    def has_empty_field(self, block: Block) -> bool:
+        """One without quotes, in a row that is whole."""
+        rows = self.parse(block, may_pad=False).rows
+        return any(rows[name].null_count for name in self._names if name not in self._spare)
+
+    def parse(self, block: Block, *, may_pad: bool = True) -> Batch:
         require_utf8(block.data, self._source.name, block.first_line)
         if block.well_formed and len(block.data) <= LONGEST_RECORD:
             with suppress(pa.ArrowInvalid):  # Some row has too many fields, or too few.
                 rows = self._fields(block.data)
                 if len(rows) == block.lines and not _may_have_blank_rows(rows):
                     return Batch(self._placed(rows, pa.arange(block.first_line, block.first_line + len(rows))))
-        return self._parse_by_record(block)
+        return self._parse_by_record(block, pads=may_pad and self._source.spec.short_rows == "pad")
 
-    def _parse_by_record(self, block: Block) -> Batch:
+    def _parse_by_record(self, block: Block, *, pads: bool) -> Batch:
         """Slower, for a block with bad rows, blank rows or line breaks inside values."""
         records = pa.array(self._grammar.record.findall(block.data), pa.binary())
         heights = pc.count_substring_regex(records, LINE_END).cast(pa.int64())
@@ -58,18 +91,27 @@ class _Parser:
         if (place := pc.index(pc.greater(pc.binary_length(records), int(LONGEST_RECORD)), True).as_py()) >= 0:
             raise too_long(self._source.name, lines[place].as_py())
         if len(self._names) > 1:  # In a file of one column, an empty line is a NULL.
-            filled = pc.invert(pc.match_substring_regex(records, self._grammar.blank))
+            blank = self._grammar.blank_if_quoted if self._quoted_nulls else self._grammar.blank
+            filled = pc.invert(pc.match_substring_regex(records, blank))
             records, lines = records.filter(filled), lines.filter(filled)
         good = pc.match_substring_regex(records, self._grammar.well_formed)
         try:
             rows, widths = self._fields(_joined(records.filter(good))), pc.if_else(good, len(self._names), 0)
         except pa.ArrowInvalid:
             widths = pc.if_else(good, pc.count_substring_regex(records, self._grammar.field), 0)
+            if pads:
+                missing = pc.if_else(good, pc.max_element_wise(pc.subtract(len(self._names), widths), 0), 0)
+                records, widths = self._padded(records, missing), pc.add(widths, missing)
             good = pc.equal(widths, len(self._names))
             rows = self._fields(_joined(records.filter(good)))
         left_out = (column.filter(pc.invert(good)).to_pylist() for column in (records, lines, widths))
         bad = [row for record in zip(*left_out, strict=True) for row in self._bad_rows(*record)]
         return Batch(self._placed(rows, lines.filter(good)), bad)
+
+    def _padded(self, records: pa.Array, missing: pa.Array) -> pa.Array:
+        ends = pc.binary_repeat(self._grammar.delimiter.encode(), missing)
+        unended = pc.replace_substring_regex(records, rf"{LINE_END}\z", "", max_replacements=1)
+        return pc.if_else(pc.greater(missing, 0), pc.binary_join_element_wise(unended, ends, b"\n", b""), records)
 
     def _bad_rows(self, record: bytes, line: int, width: int) -> Iterator[BadRow]:
         """A record with broken quotes has no width, and no telling where it ends, so each of its lines is listed."""
@@ -77,12 +119,17 @@ class _Parser:
         if width:
             others = "the header has" if self._header_width == wanted else "the other rows have"
             reason = f"the row has {count(width, 'field')}, but {others} {wanted}"
-            yield BadRow(number, line, reason, record.decode().rstrip("\r\n"))
+            pad = Advice("if rows may leave out their last fields", text_keys(self._source.name, {"short_rows": "pad"}))
+            yield BadRow(number, line, reason, record.decode().rstrip("\r\n"), [pad] if width < wanted else [])
             return
         inside = f"the line may be part of the broken quoted field of line {line}"
+        # Where other fields are quoted, or these quotes hide separators, the key would break rows that are sound.
+        literal = Advice("if no field of this file is quoted", text_keys(self._source.name, {"quotes": False}))
+        fits = record.splitlines()[0].count(self._grammar.delimiter.encode()) == wanted - 1
+        advice = [literal] if fits and not self._starts_quoted else []
         for offset, text in enumerate(record.splitlines()):
             if text.strip():
-                yield BadRow(number, line + offset, inside if offset else BAD_QUOTES, text.decode())
+                yield BadRow(number, line + offset, inside if offset else BAD_QUOTES, text.decode(), advice)
 
     def _fields(self, data: bytes) -> pa.Table:
         if not data:
@@ -104,7 +151,7 @@ class _Parser:
                 check_utf8=False,
                 null_values=[""],
                 strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
+                quoted_strings_can_be_null=self._quoted_nulls,
             ),
         )
 

@@ -6,11 +6,12 @@ from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 from milkrun.core.errors import MilkrunError
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import InputFile
 from milkrun.tasks.load.readers.csv_syntax import LINE_END, Grammar, ended, sniffed, too_long
 from milkrun.tasks.load.readers.header import SAMPLE_ROWS, Row, TableLayout, find_layout
 from milkrun.tasks.load.readers.limits import LONGEST_RECORD, MOST_COLUMNS
-from milkrun.tasks.load.readers.text import count_lines, require_utf8, whole_lines
+from milkrun.tasks.load.readers.text import count_lines, require_utf8, text_keys, whole_lines
 
 BAD_QUOTES = "a quoted field is not closed, or text follows its closing quote"
 
@@ -28,9 +29,11 @@ class Head(NamedTuple):
     # What has been read beyond the header, and the line where that starts.
     rest: bytes
     line: int
+    # Whether the first row of data has every field in quotes.
+    starts_quoted: bool = False
 
 
-class _Start:
+class TextStart:
     """The part of the file that has been read and not yet passed over."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
@@ -78,7 +81,7 @@ class _Start:
 
 
 def read_head(file: BinaryIO, source: InputFile) -> Head:
-    start, delimiter = _Start(file, source.name), source.spec.delimiter
+    start, delimiter = TextStart(file, source.name), source.spec.delimiter
     if declared := _SEPARATOR_LINE.match(start.data):
         delimiter = delimiter or declared[1].decode()
         start.pass_over(declared.end())
@@ -96,17 +99,21 @@ def read_head(file: BinaryIO, source: InputFile) -> Head:
     rows = [Row(line, grammar.cells(found[0], MOST_COLUMNS + 1)) for line, found in sound]
     broken = [] if all_sound else [line for line, found in records if (line, found) not in sound]
     if broken and (not sound or (source.spec.header and broken[0] < sound[0][0])):
-        raise _broken_header(source, broken[0])
-    layout = find_layout(rows, source)
+        raise _broken_header(source, broken[0], rows)
+    layout = find_layout(rows, source, grammar.delimiter)
     if source.spec.header:
         if broken and broken[0] < layout.header_line:
-            raise _broken_header(source, broken[0])
+            raise _broken_header(source, broken[0], rows)
         start.pass_over(dict(sound)[layout.header_line].end())
-    return Head(grammar, layout, start.data, start.line)
+    first = next((found[0] for line, found in sound if line > layout.header_line), b"")
+    return Head(grammar, layout, start.data, start.line, grammar.quotes and bool(grammar.all_quoted.fullmatch(first)))
 
 
-def _broken_header(source: InputFile, line: int) -> MilkrunError:
-    return MilkrunError(f'{source.name}:{line}: {BAD_QUOTES}; if this is a title, pass over it with "skip_rows"')
+def _broken_header(source: InputFile, line: int, rows: list[Row]) -> MilkrunError:
+    ways = [Advice("if quotes are text in this file", text_keys(source.name, {"quotes": False}))]
+    if any(row.line > line for row in rows) or not rows:
+        ways.insert(0, Advice("if this line is a title", {"skip_rows": line}))
+    return refusal(f"{source.name}:{line}: {BAD_QUOTES}", ways)
 
 
 def _records(data: bytes, size: int, line: int, grammar: Grammar) -> Iterator[tuple[int, re.Match[bytes]]]:

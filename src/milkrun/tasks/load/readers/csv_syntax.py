@@ -14,10 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.core.errors import MilkrunError
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import BATCH_BYTES, InputFile
 from milkrun.tasks.load.readers.header import SAMPLE_ROWS
 from milkrun.tasks.load.readers.limits import LONGEST_RECORD
-from milkrun.tasks.load.readers.text import count_lines, whole_lines
+from milkrun.tasks.load.readers.text import count_lines, text_keys, whole_lines
 
 LINE_END = r"(?:\r\n|\n|\r)"
 # Arrow compiles a pattern for every call, which pays only on a long text. It leaves other threads free to run.
@@ -36,6 +37,7 @@ class Grammar:
         self.field = rf"(?:{indent}{quoted}|{bare})(?:{mark}|{LINE_END})"
         self.well_formed = rf"\A(?:{self.field})*\z"
         self.blank = rf"\A[ \t{mark}]*{LINE_END}\z"
+        self.blank_if_quoted = rf'\A(?:[ \t{mark}]|"")*{LINE_END}\z'
         self._padded_field = rf"(?: *({quoted})|({bare}))(?:({mark}){padding}|({LINE_END}))"
         # For Python's `re`, which can list the records. Nothing backtracks, so that any input takes linear time.
         inside = r'[^"]*+(?:""[^"]*+)*+'
@@ -47,6 +49,7 @@ class Grammar:
         self.record = _compiled(rf'{leading}(?:{field}{LINE_END}|{opened}(?:\Z|"[^\r\n]*+{doubtful}{LINE_END}))')
         self.unfinished = _compiled(rf"{leading}{opened}\Z")
         self.blanks = _compiled(rf"(?:[ \t{mark}]*+{LINE_END})*+")
+        self.all_quoted = _compiled(rf'{mark}*+{opened}"(?:{mark}{opened}")*+[ {mark}]*+{LINE_END}')
         self._cell = re.compile(rf'(?:{indent}"({inside})"|({bare}))(?:{mark}|{LINE_END})')
         # Without padding it can go from quote to quote: each is inside an unquoted field, or opens a quoted one.
         by_quotes = rf'[^"]*+(?:(?:(?<=[^{mark}\r\n])"|{opened}"(?=[{mark}\r\n]))[^"]*+)*+'
@@ -179,8 +182,12 @@ def _delimiter(lines: list[str], source: InputFile, line: int) -> str:
     if len(best) == 1:
         return best[0]
     if doubtful := best or [mark for mark in _RARE if len(lines) > 1 and all(mark in text for text in lines)]:
-        marks = " or ".join(map(repr, doubtful))
-        raise MilkrunError(f'{source.name}:{line}: the columns may be separated by {marks}; say which with "delimiter"')
+        # A comma is the likeliest to be part of a value.
+        ways = [
+            Advice(f"if it is {mark!r}", text_keys(source.name, {"delimiter": "tab" if mark == "\t" else mark}))
+            for mark in sorted(doubtful, key=",".__eq__)
+        ]
+        raise refusal(f"{source.name}:{line}: the separator of the columns is not clear", ways)
     return ","
 
 

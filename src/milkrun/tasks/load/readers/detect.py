@@ -3,17 +3,18 @@
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from io import BufferedReader
 from typing import BinaryIO, cast
 
-from milkrun.config.model.load import COMPRESSIONS, FORMATS, LINE_ENDINGS, ending_of
+from milkrun.config.model.load import COMPRESSIONS, FORMATS, LINE_ENDINGS, WORKBOOKS, ending_of
 from milkrun.core.errors import MilkrunError
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import BATCH_BYTES, InputFile, Piece
 from milkrun.tasks.load.readers.compression import damaged, decompressed
+from milkrun.tasks.load.readers.foreign import refuse_by_ending, refuse_by_first_bytes
 
-# Some of these would pass for CSV, with nonsense as the result.
-_UNSUPPORTED = (".xml", ".html", ".xls", ".xlsb", ".ods", ".tar", ".tgz", ".7z", ".xz", ".rar", ".avro", ".orc", ".pdf")
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
@@ -22,31 +23,53 @@ _SIGNATURES = {
     "parquet": rb"PAR1[\x00-\x08\x15-\x1f]",
     "office": rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
 }
+_JSON = re.compile(rb"""(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"[^"]*+"\s*+:""")
 
 
 def read_file(source: InputFile) -> Iterator[Piece]:
     """At least one piece, so that a file with no rows still shows its columns."""
     try:
         with ExitStack() as stack:
-            file: BinaryIO = stack.enter_context(source.path.open("rb"))
-            name, compression = source.name, COMPRESSIONS.get(ending_of(source.name))
-            if compression:
-                _require_signature(file, compression, name)
-                file, name = stack.enter_context(decompressed(file, compression, source))
-            kind = source.understood["format"] = _format(name, source)
-            _require_signature(file, kind, f"{name} in {source.name}" if compression else name)
+            file, name = stack.enter_context(_opened(source))
+            compression = COMPRESSIONS.get(ending_of(source.name))
+            shown = f"{name} in {source.name}" if compression else name
+            kind = source.understood["format"] = _format(_head(file), name, shown, source)
             for _, problem in source.spec.keys_without_effect(kind, is_zip=compression == "zip"):
                 raise MilkrunError(f"{source.name}: {problem}, or load this file in a task of its own")
-            if compression and kind in ("parquet", "xlsx"):  # These are read from their end.
+            if compression and kind in ("parquet", *WORKBOOKS):  # These are read from their end.
                 source.scratch.mkdir(parents=True, exist_ok=True)
                 copy = stack.enter_context(tempfile.TemporaryFile(dir=source.scratch))
                 while data := file.read(BATCH_BYTES):
                     source.stop.check()
                     copy.write(data)
+                copy.flush()
                 file = copy
             yield from _pieces(file, kind, name, source)
     except OSError as error:
         raise MilkrunError(f"cannot read {source.name}: {error.strerror or error}") from error
+
+
+@contextmanager
+def _opened(source: InputFile) -> Iterator[tuple[BinaryIO, str]]:
+    """The contents, unpacked, and the name that tells their format."""
+    with source.path.open("rb") as file:
+        if compression := COMPRESSIONS.get(ending_of(source.name)):
+            refuse_by_first_bytes(_head(file), source.name)
+            _require_signature(_head(file), compression, source.name)
+            with decompressed(file, compression, source) as unpacked:
+                yield unpacked
+        else:
+            yield file, source.name
+
+
+@contextmanager
+def _reopened(source: InputFile) -> Iterator[BinaryIO]:
+    with _opened(source) as (file, _):
+        yield file
+
+
+def _head(file: BinaryIO) -> bytes:
+    return cast(BufferedReader, file).peek(16)[:4096]
 
 
 def _pieces(file: BinaryIO, kind: str, name: str, source: InputFile) -> Iterator[Piece]:
@@ -58,41 +81,56 @@ def _pieces(file: BinaryIO, kind: str, name: str, source: InputFile) -> Iterator
         from milkrun.tasks.load.readers.parquet import read_parquet
 
         return read_parquet(file, source)
-    if kind == "xlsx":
-        from milkrun.tasks.load.readers.xlsx import read_xlsx
+    if kind in WORKBOOKS:
+        from milkrun.tasks.load.readers.workbook import read_workbook
 
-        return read_xlsx(file, source)
+        return read_workbook(file, source)
+    if kind == "fixed":
+        from milkrun.tasks.load.readers.fixed import read_fixed
+
+        return read_fixed(file, source)
     from milkrun.tasks.load.readers.csv import read_csv
 
-    return read_csv(file, source)
+    return read_csv(file, source, partial(_reopened, source))
 
 
-def _format(name: str, source: InputFile) -> str:
-    if source.spec.format is None and ending_of(name) in _UNSUPPORTED:
-        raise MilkrunError(
-            f"{source.name}: {ending_of(name)} files cannot be loaded; save it as CSV, JSON, Parquet or XLSX, "
-            'or set "format" if it is one of these'
-        )
-    return source.spec.format or FORMATS.get(ending_of(name), "csv")
+def _format(head: bytes, name: str, shown: str, source: InputFile) -> str:
+    refuse_by_first_bytes(head, shown)
+    kind = source.spec.format
+    if kind is None:
+        refuse_by_ending(head, name, shown)
+        kind = FORMATS.get(ending_of(name), "csv")
+        # Many programs give text this ending, so that Excel opens it.
+        if kind == "xls" and not _signature(head):
+            kind = "csv"
+        if kind == "csv" and _JSON.match(head):
+            ways = [Advice("if it holds the rows", {"format": "json"})]
+            raise refusal(f"{shown} is JSON, not CSV; if it is a server's error message, fetch the file again", ways)
+    _require_signature(head, kind, shown)
+    return kind
 
 
-def _require_signature(file: BinaryIO, expected: str, name: str) -> None:
-    head = cast(BufferedReader, file).peek(16)
-    found = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head)), None)
-    if found == {"xlsx": "zip", "csv": None, "json": None}.get(expected, expected):
+def _signature(head: bytes) -> str | None:
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head)), None)
+
+
+def _require_signature(head: bytes, expected: str, name: str) -> None:
+    found = _signature(head)
+    if found in (("zip", "office") if expected in WORKBOOKS else (expected if expected in _SIGNATURES else None,)):
         return
-    if found == "office":
-        raise MilkrunError(f"{name} is an old .xls workbook or an encrypted one; save it as .xlsx, with no password")
     if len(head) < 10 and found is None:
         raise damaged(name, f"it has {len(head)} bytes")
-    if found is None:
-        raise MilkrunError(f'{name} is not {expected}, going by its first bytes; correct its ending, or set "format"')
-    remedy = {
-        "zip": 'an Excel workbook or a zip archive, not {}; give it the ending .xlsx or .zip, or set "format: xlsx"',
-        "parquet": 'Parquet, not {}; give it the ending .parquet, or set "format: parquet"',
-    }
-    if found in remedy:
-        raise MilkrunError(f"{name} is {remedy[found].format(expected)}")
+    if found not in COMPRESSIONS.values() or found == "zip":
+        text = "json" if _JSON.match(head) else "csv"
+        what, kind = {
+            "office": ("an .xls workbook or an encrypted one", "xls"),
+            "zip": ("an Excel workbook or a zip archive", "xlsx"),
+            "parquet": ("Parquet", "parquet"),
+        }.get(found or "", ("something else", text))
+        problem = f"{name} is not {expected} but {what}, going by its first bytes; correct its ending"
+        # A format says nothing about compression, and zero bytes are not text.
+        has_key = expected not in COMPRESSIONS.values() and (found or b"\0" not in head)
+        raise refusal(problem, [Advice(f"if it is {kind}", {"format": kind})] if has_key else [])
     ending = next(ending for ending, compression in COMPRESSIONS.items() if compression == found)
     raise MilkrunError(
         f"{name} is compressed with {found}; it needs the ending {ending}, and may be compressed only once"

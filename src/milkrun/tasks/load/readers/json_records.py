@@ -13,6 +13,7 @@ from milkrun.core.errors import MilkrunError, suggest
 from milkrun.core.stop import Stop
 from milkrun.core.text import some
 from milkrun.core.units import ByteSize
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import InputFile
 from milkrun.tasks.load.readers.limits import LONGEST_RECORD
 from milkrun.tasks.load.readers.text import count_lines, require_utf8, whole_lines
@@ -164,17 +165,27 @@ def _named_records(value: Raw, path: str, name: str) -> Raw:
     return value
 
 
+def _arrays_among(members: dict[str, Raw]) -> list[str]:
+    return [key for key, member in members.items() if re.match(rb"\[\s*[{\]]", memoryview(member))]
+
+
 def _unwrapped(value: Raw, source: InputFile) -> Raw:
     members = _members(value, source.name)
-    arrays = [key for key, member in members.items() if re.match(rb"\[\s*[{\]]", memoryview(member))]
+    arrays = _arrays_among(members)
     if len(members) == len(arrays) == 1:
         source.understood["records"] = arrays[0]
         return members[arrays[0]]
     if arrays or all(_opens(member, b"{") or _opens(member, b"[") for member in members.values()):
-        example = f', as in "records: {arrays[0]}"' if arrays else ""
-        raise MilkrunError(
-            f"{source.name} is one object with the keys {some(list(members)) or '(none)'}; "
-            f'set "records" to the key that holds the rows{example}, which leaves out the other keys, '
-            'or set "records: ." to load the object as one row'
+        largest = sorted(arrays, key=lambda key: -len(members[key]))[:5]
+        nested = [
+            f"{key}.{inner}"
+            for key, member in members.items()
+            if not arrays and _opens(member, b"{")
+            for inner in _arrays_among(_members(member, source.name))
+        ]
+        ways = [Advice(f'for the rows in "{key}" alone', {"records": key}) for key in largest or nested[:5]]
+        raise refusal(
+            f"{source.name} is one object with the keys {some(list(members)) or '(none)'}",
+            [*ways, Advice("to load the object as one row", {"records": "."})],
         )
     return value

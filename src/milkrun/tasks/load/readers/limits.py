@@ -9,6 +9,8 @@ from milkrun.warehouses.types import distinct_names
 
 LONGEST_RECORD = ByteSize(16_000_000)
 MOST_COLUMNS = 10_000
+MOST_CELLS = 25_000_000
+LARGEST_WORKBOOK = ByteSize(2_000_000_000)
 DEEPEST_NESTING = 64
 # In one piece, however wide the rows are.
 PIECE_CELLS = 500_000
@@ -33,6 +35,15 @@ def require_plausible_size(decompressed: int, compressed: int, name: str) -> Non
 def require_width(columns: int, where: str) -> None:
     if columns > MOST_COLUMNS:
         raise MilkrunError(f"{where} has more columns than the limit of {MOST_COLUMNS:,}")
+
+
+def require_cells(height: int, width: int, where: str) -> None:
+    if height * width > MOST_CELLS:
+        raise MilkrunError(
+            f"{where} reaches row {height:,} and column {width:,}, which is more than the limit of "
+            f"{MOST_CELLS:,} cells; delete stray cells far from the table, or save it as CSV"
+        )
+    require_width(width, where)
 
 
 def too_deep(where: str) -> MilkrunError:

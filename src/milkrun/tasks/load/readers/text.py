@@ -3,9 +3,11 @@
 import codecs
 import io
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
+from milkrun.config.model.load import ending_of
 from milkrun.core.errors import MilkrunError
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import InputFile
 
 if TYPE_CHECKING:
@@ -47,8 +49,12 @@ def require_utf8(data: bytes, name: str, first_line: int) -> None:
     except UnicodeDecodeError as error:
         position = error.start
     if position >= 0:
-        sign = " (it has a zero byte)" if data[position] == 0 else ""
-        raise _undecodable(name, first_line + count_lines(data[:position]), "UTF-8", sign)
+        raise _undecodable(name, first_line + count_lines(data[:position]), "UTF-8", data, position)
+
+
+def text_keys(name: str, keys: dict[str, Any]) -> dict[str, Any]:
+    """For advice. Text that is named like a workbook takes the keys of CSV only together with `format`."""
+    return {**keys, "format": "csv"} if ending_of(name) == ".xls" else keys
 
 
 def count_lines(data: bytes) -> int:
@@ -61,12 +67,32 @@ def whole_lines(data: bytes) -> int:
     return max(newline, data.rfind(b"\r", newline + 1, -1)) + 1
 
 
-def _undecodable(name: str, line: int, encoding: str, sign: str = "") -> MilkrunError:
-    return MilkrunError(
-        f'{name}:{line}: this is not {encoding} text{sign}; set "encoding" to what the file was saved in, '
-        "such as cp1252 or utf-16-le",
-        details={"file": name, "line": line},
-    )
+def _undecodable(name: str, line: int, encoding: str, data: bytes, position: int) -> MilkrunError:
+    """The offer shows how the text would read, so that a person can judge it."""
+    problem = f"{name}:{line}: this is not {encoding} text"
+    if b"\0" in data:
+        start = data[:200]
+        even, odd = start[::2].count(0), start[1::2].count(0)
+        if 8 * abs(even - odd) < len(start) or even + odd < 2:
+            return refusal(
+                f"{problem} (it has a zero byte); remove it, or export the file again", [], file=name, line=line
+            )
+        when, offer = "if it was saved as Unicode without a byte-order mark", "utf-16-le" if odd > even else "utf-16-be"
+    else:
+        offer = next(codec for codec in ("utf-8", "cp1252", "latin-1") if _decodes(data, codec))
+        around = (
+            data[max(0, position - 12) : position].splitlines()[-1:] + data[position : position + 12].splitlines()[:1]
+        )
+        when = f"name the encoding that it was saved in: if {b''.join(around).decode(offer, 'ignore')!r} reads right"
+    return refusal(problem, [Advice(when, text_keys(name, {"encoding": offer}))], file=name, line=line)
+
+
+def _decodes(data: bytes, encoding: str) -> bool:
+    try:
+        data.decode(encoding)
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _recoded(head: bytes, stream: BinaryIO, encoding: str, name: str) -> Iterator[bytes]:
@@ -77,7 +103,11 @@ def _recoded(head: bytes, stream: BinaryIO, encoding: str, name: str) -> Iterato
             text = decoder.decode(chunk, final=not chunk).encode()
         except UnicodeError as error:
             sound = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-            raise _undecodable(name, line + count_lines(sound.decode(encoding, "ignore").encode()), encoding) from error
+            line += count_lines(sound.decode(encoding, "ignore").encode())
+            if codecs.lookup(encoding).name.startswith("utf"):
+                problem = f'{name}:{line}: this is not {encoding} text; get a complete copy, or correct "encoding"'
+                raise MilkrunError(problem, details={"file": name, "line": line}) from error
+            raise _undecodable(name, line, encoding, chunk, len(sound)) from error
         yield text
         if not chunk:
             return

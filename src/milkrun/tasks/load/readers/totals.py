@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial, reduce
 
 import pyarrow as pa
@@ -72,7 +72,9 @@ _NO_VALUE = re.compile(
 _Found = Iterator[tuple[int, str]]
 
 
-def tidied(pieces: Iterable[Piece], layout: TableLayout, source: InputFile) -> Iterator[Piece]:
+def tidied(
+    pieces: Iterable[Piece], layout: TableLayout, source: InputFile, marked_totals: Collection[int] = ()
+) -> Iterator[Piece]:
     """The pieces have a column for each of the layout's names, and the last one holds the file's last rows."""
     strays, waiting, is_first = _LayoutRows(layout, source), None, True
     for piece in pieces:
@@ -96,8 +98,6 @@ class _LayoutRows:
         rows, bad = piece()
         reasons: dict[int, str] = {}
         if len(rows):
-            if is_first and self._labels:
-                reasons.update(self._second_header(rows))
             if is_last:
                 reasons.update(self._footers(rows, is_whole_file=is_first))
             reasons.update(self._outside_the_table(rows))

@@ -1,29 +1,26 @@
 """Looks at a workbook's XML before calamine does.
 
 Calamine allocates the whole rectangle around a sheet's cells, which ends the process if that is vast,
-and it reads a formula that was never calculated as an empty cell.
+and it reads a formula that was never calculated as an empty cell. Nor does it tell which rows are totals.
 """
 
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from milkrun.core.errors import MilkrunError, suggest
+from milkrun.core.errors import MilkrunError
 from milkrun.core.stop import Stop
-from milkrun.core.text import some
 from milkrun.core.units import ByteSize
 from milkrun.tasks.load.batches import BATCH_BYTES, InputFile
 from milkrun.tasks.load.readers.compression import damaged, opened_zip
-from milkrun.tasks.load.readers.limits import LONGEST_RECORD, require_plausible_size, require_width
+from milkrun.tasks.load.readers.limits import LARGEST_WORKBOOK, LONGEST_RECORD, require_cells
 
-MOST_CELLS = 25_000_000
-LARGEST_WORKBOOK = ByteSize(2_000_000_000)
-
-_WORKBOOK, _RELATIONS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+_WORKBOOK = "xl/workbook.xml"
 _PREFIX = re.compile(rb"<(/?)[\w.-]+:")
 _PREFIXED_CELL = re.compile(rb":c[\s>]")
 _VALUE = re.compile(rb"<(?:v|is|f)[\s>]")
@@ -33,57 +30,128 @@ _UNPLACED_CELL = re.compile(rb"<c(?=[\s>/])(?! r=)(?![^>]*\sr\s*=)")
 _ROW = re.compile(rb"""<row(?=[\s>/])(?:[^>]*?\sr\s*=\s*["'](\d{1,12}))?""")
 _SHARED = re.compile(rb"""\st=["']s["'][^>]*+>\s*<v>(\d{1,12})""")
 _NO_RESULT = re.compile(rb"<f(?:\s[^>]*+(?<=/)>|[^>]*+>[^<]*+</f>)\s*+(<v\s*/>|<v></v>)?\s*</c>")
+_FORMULA = re.compile(rb"<f[\s>/]")
+_TRUE_RESULT = re.compile(rb"<f(?:\s[^>]*+(?<=/)>|[^>]*+>[^<]*+</f>)\s*+<v>(?!0</v>|</v>)")
+_SUBTOTAL = re.compile(rb"<f(?:\s[^>]*+)?>SUBTOTAL\((?:9|109), ?\$?([A-Z]+)\$?\d+:\$?\1\$?(\d{1,12})\)</f>")
+_TYPED_NUMBER = re.compile(rb"""<c\s(?![^>]*\bt=["'](?:s|str|inlineStr)["'])[^>]*+(?<!/)>\s*+<v>""")
+_RANGE = re.compile(r"([A-Z]+)\d+:([A-Z]+)(\d{1,12})")
 
 
-def surveyed_sheet(file: BinaryIO, source: InputFile) -> str:
-    """The name of the sheet to load, which is then known to be safe to read."""
-    size = file.seek(0, 2)
-    with opened_zip(file, source.name) as archive:
-        decompressed = sum(member.file_size for member in archive.infolist())
-        require_plausible_size(decompressed, size, source.name)
-        if decompressed > LARGEST_WORKBOOK:
-            raise MilkrunError(f"{source.name} unpacks to more than the limit of {LARGEST_WORKBOOK}; save it as CSV")
-        if _WORKBOOK not in archive.namelist():
-            raise MilkrunError(f"{source.name} is a zip archive, but not an .xlsx workbook; correct its ending")
-        try:
-            parts = _sheet_parts(archive)
-            sheet = _chosen(archive, parts, source)
-            where = f'{source.name}, sheet "{sheet}"'
-            rows = partial(_whole_rows, archive, parts[sheet], where, source.stop)
-            _check_shared_text(archive, rows(), _check_cells(rows(), where), where)
-        except (KeyError, ElementTree.ParseError) as error:
-            raise damaged(source.name, error) from error
-    return sheet
+class MarkedTotal(NamedTuple):
+    line: int
+    # Those that the mark holds for, counted from 1.
+    columns: range
 
 
-def _sheet_parts(archive: ZipFile) -> dict[str, str]:
+class XlsxSurvey:
+    def __init__(self, file: BinaryIO, source: InputFile) -> None:
+        self._file, self._source = file, source
+        self._formulas: dict[str, _Formulas] = {}
+        with self._opened() as archive:
+            book, parts = ElementTree.fromstring(archive.read(_WORKBOOK)), _linked_parts(archive, _WORKBOOK)
+            self._parts = {
+                sheet.attrib["name"]: parts[link]
+                for sheet in book.iterfind("{*}sheets/{*}sheet")
+                for key, link in sheet.items()
+                if key.endswith("}id") and link
+            }
+        self.names = list(self._parts)
+        self._is_uncalculated = any(
+            each.get("fullCalcOnLoad") in ("1", "true") or each.get("calcOnSave") in ("0", "false")
+            for each in book.iterfind("{*}calcPr")
+        )
+
+    def filled(self) -> list[str]:
+        with self._opened() as archive:
+            return [name for name in self.names if any(map(_VALUE.search, self._rows(archive, name)))]
+
+    def require_safe(self, name: str) -> None:
+        if name not in self._formulas:
+            with self._opened() as archive:
+                rows, formulas, where = partial(self._rows, archive, name), _Formulas(), self._where(name)
+                _check_shared_text(archive, rows(), _check_cells(map(formulas.noted, rows()), where), where)
+            self._formulas[name] = formulas
+
+    def require_results(self, name: str) -> None:
+        formulas = self._formulas[name]
+        if formulas.without_result:
+            raise no_result(f"{self._where(name)}: {formulas.without_result} has no saved result")
+        # Libraries that cannot calculate save 0, and leave the rest to whichever program opens the workbook.
+        if self._is_uncalculated and formulas.exist and not formulas.have_true_result:
+            raise no_result(f"{self._where(name)}: every formula was saved as 0, to be calculated when it is opened")
+
+    def marked_totals(self, name: str) -> list[MarkedTotal]:
+        marks = [MarkedTotal(line, range(1, 1 << 20)) for line in self._formulas[name].subtotal_lines]
+        with self._opened() as archive:
+            for part in _linked_parts(archive, self._parts[name], "/table").values():
+                table = ElementTree.fromstring(archive.read(part))
+                if table.get("totalsRowCount") == "1" and (area := _RANGE.fullmatch(table.get("ref", ""))):
+                    first, last = (_column_number(letters.encode()) for letters in area.groups()[:2])
+                    marks.append(MarkedTotal(int(area[3]), range(first, last + 1)))
+        return marks
+
+    @contextmanager
+    def _opened(self) -> Iterator[ZipFile]:
+        with opened_zip(self._file, self._source.name) as archive:
+            try:
+                yield archive
+            except (KeyError, ElementTree.ParseError) as error:
+                raise damaged(self._source.name, error) from error
+
+    def _rows(self, archive: ZipFile, name: str) -> Iterator[bytes]:
+        return _whole_rows(archive, self._parts[name], self._where(name), self._source.stop)
+
+    def _where(self, name: str) -> str:
+        return f'{self._source.name}, sheet "{name}"'
+
+
+def no_result(problem: str) -> MilkrunError:
+    return MilkrunError(
+        f"{problem}; recalculate the workbook in a spreadsheet program and save it, or write values in place of formulas"
+    )
+
+
+def _linked_parts(archive: ZipFile, part: str, kind: str = "") -> dict[str, str]:
+    """By the id of the link."""
     paths = {name.lower(): name for name in archive.namelist()}
-    targets = {link.get("Id"): link.attrib["Target"] for link in ElementTree.fromstring(archive.read(_RELATIONS))}
-    return {
-        sheet.attrib["name"]: paths[posixpath.normpath(posixpath.join("/xl", targets[link])).lstrip("/").lower()]
-        for sheet in ElementTree.fromstring(archive.read(_WORKBOOK)).iterfind("{*}sheets/{*}sheet")
-        for key, link in sheet.items()
-        if key.endswith("}id") and link
+    folder, name = posixpath.split(part)
+    links = paths.get(f"{folder}/_rels/{name}.rels".lower())
+    targets = {
+        link.attrib["Id"]: posixpath.normpath(posixpath.join("/", folder, link.attrib["Target"])).lstrip("/").lower()
+        for link in (ElementTree.fromstring(archive.read(links)) if links else [])
+        if link.get("Type", "").endswith(kind)
     }
+    return {link: paths[target] for link, target in targets.items() if target in paths}
 
 
-def _chosen(archive: ZipFile, parts: dict[str, str], source: InputFile) -> str:
-    if (wanted := source.spec.sheet) is not None:
-        for name in [*filter(wanted.__eq__, parts), *parts]:
-            if name.strip().lower() == wanted.strip().lower():
-                return name
-        raise MilkrunError(f'{source.name} has no sheet "{wanted}"; {suggest(wanted, parts)}')
-    filled = [
-        name
-        for name, part in parts.items()
-        if any(map(_VALUE.search, _whole_rows(archive, part, source.name, source.stop)))
-    ]
-    if not filled:
-        raise MilkrunError(f"{source.name} is empty; even a sheet with no rows needs its header")
-    if len(filled) > 1:
-        names = some([f'"{name}"' for name in filled], 20)
-        raise MilkrunError(f'{source.name} has data in the sheets {names}; set "sheet" to the one to load')
-    return filled[0]
+class _Formulas:
+    """What the formulas of a sheet show."""
+
+    def __init__(self) -> None:
+        self.exist = self.have_true_result = False
+        self.without_result = ""
+        self.subtotal_lines: set[int] = set()
+
+    def noted(self, data: bytes) -> bytes:
+        if _FORMULA.search(data):
+            self.exist = True
+            self.have_true_result = self.have_true_result or bool(_TRUE_RESULT.search(data))
+            self.without_result = self.without_result or _first_without_result(data)
+            if b"SUBTOTAL(" in data:
+                self.subtotal_lines.update(_subtotal_lines(data))
+        return data
+
+
+def _subtotal_lines(data: bytes) -> Iterator[int]:
+    """Rows that add up their own column as far as the row above, and have no number typed in.
+
+    SUM proves less: the payout at the end of a statement is a sum of the rows above, and is data.
+    """
+    for row in data.split(b"</row>"):
+        if (found := _SUBTOTAL.search(row)) and not _TYPED_NUMBER.search(row):
+            place = _CELL.match(row, row.rfind(b"<c", 0, found.start()))
+            if place and place[1] == found[1] and int(place[2]) == int(found[2]) + 1:
+                yield int(place[2])
 
 
 def _whole_rows(archive: ZipFile, part: str, where: str, stop: Stop) -> Iterator[bytes]:
@@ -109,7 +177,6 @@ def _check_cells(rows: Iterator[bytes], where: str) -> int:
     """Returns the size of their rectangle."""
     height = width = unplaced = row = 0
     for data in rows:
-        _require_results(data, where)
         if cells := _CELL.findall(data):
             width = max(width, *map(_column_number, {column for column, _ in cells}))
             height = max(height, *map(int, {line for _, line in cells}))
@@ -119,12 +186,7 @@ def _check_cells(rows: Iterator[bytes], where: str) -> int:
         for number in _ROW.findall(data):
             row = int(number) if number else row + 1
             height = max(height, row) if unplaced else height
-        if height * (width + unplaced) > MOST_CELLS:
-            raise MilkrunError(
-                f"{where} reaches row {height:,} and column {width + unplaced:,}, which is more than the limit of "
-                f"{MOST_CELLS:,} cells; delete stray cells far from the table, or save it as CSV"
-            )
-    require_width(width + unplaced, where)
+        require_cells(height, width + unplaced, where)
     return height * (width + unplaced)
 
 
@@ -139,16 +201,13 @@ def _check_shared_text(archive: ZipFile, rows: Iterator[bytes], cells: int, wher
         raise MilkrunError(f"{where} holds more text than the limit of {LARGEST_WORKBOOK}; save it as CSV")
 
 
-def _require_results(data: bytes, where: str) -> None:
+def _first_without_result(data: bytes) -> str:
     for formula in _NO_RESULT.finditer(data):
         cell = data[data.rfind(b"<c", 0, formula.start()) : formula.start()]
         if not (formula[1] and re.search(rb"""t=["']str["']""", cell)):  # That is a result of empty text.
             place = _CELL.match(cell)
-            name = f" in {(place[1] + place[2]).decode()}" if place else ""
-            raise MilkrunError(
-                f"{where}: the formula{name} has no saved result; open the workbook in a spreadsheet program "
-                "and save it, or write values in place of formulas"
-            )
+            return f"the formula in {(place[1] + place[2]).decode()}" if place else "a formula"
+    return ""
 
 
 def _column_number(letters: bytes) -> int:

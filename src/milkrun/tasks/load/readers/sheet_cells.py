@@ -1,24 +1,22 @@
-"""Reads one sheet of a workbook as text columns."""
+"""Turns the cells of a sheet into text columns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import partial, reduce
+from functools import reduce
 from itertools import islice
 from operator import attrgetter
 from types import NoneType
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+from python_calamine import CalamineSheet, CellError
 
-from milkrun.tasks.load.batches import CANONICAL, LINE, OWN_TYPE, Batch, InputFile, Piece, placed
-from milkrun.tasks.load.readers.compression import damaged
-from milkrun.tasks.load.readers.header import SAMPLE_ROWS, Row, TableLayout, find_layout, is_blank
+from milkrun.tasks.load.batches import CANONICAL, LINE, OWN_TYPE, InputFile, placed
+from milkrun.tasks.load.readers.cells import Row, is_blank
+from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout
 from milkrun.tasks.load.readers.limits import PIECE_CELLS
-from milkrun.tasks.load.readers.totals import tidied
-from milkrun.tasks.load.readers.xlsx_scan import surveyed_sheet
 from milkrun.tasks.load.values.number_formats import LIKE_THOUSANDS, written_with
 from milkrun.tasks.load.values.text import every, matches, unpadded, whole
 
@@ -27,22 +25,11 @@ _LARGEST_EXACT = 2**53
 _SPELLED_AS_TEXT = r"\d[,'’ \x{a0}\x{202f}]\d|^\s*[−(]\d|\d-\s*$"
 
 
-def read_xlsx(file: BinaryIO, source: InputFile) -> Iterator[Piece]:
-    name = source.understood["sheet"] = surveyed_sheet(file, source)
-    file.seek(0)
-    try:
-        with CalamineWorkbook.from_filelike(file) as workbook:
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-    except CalamineError as error:
-        raise damaged(source.name, error) from error
+def first_rows(sheet: CalamineSheet, source: InputFile) -> list[Row]:
+    """Those that are not blank or skipped."""
     rows = (Row(line, [_text(cell) or "" for cell in cells]) for line, cells in enumerate(_rows(sheet), 1))
     filled = (row for row in islice(rows, source.spec.skip_rows, None) if not is_blank(row.cells))
-    layout = find_layout(list(islice(filled, SAMPLE_ROWS)), source)
-    table = _table(sheet, layout, source)
-    # Cut evenly, so that the last piece has enough rows to tell a total by.
-    height = len(table) // (1 + len(table) * table.num_columns // PIECE_CELLS) + 1
-    pieces = (partial(Batch, table.slice(start, height)) for start in range(0, max(len(table), 1), height))
-    return tidied(pieces, layout, source)
+    return list(islice(filled, SAMPLE_ROWS))
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Sequence[object]]:
@@ -50,7 +37,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[Sequence[object]]:
     return sheet.iter_rows(preserve_errors=True, empty_as_none=True) if sheet.start else iter(())
 
 
-def _table(sheet: CalamineSheet, layout: TableLayout, source: InputFile) -> pa.Table:
+def sheet_table(sheet: CalamineSheet, layout: TableLayout, source: InputFile) -> pa.Table:
     rows = islice(_rows(sheet), layout.header_line, None)
     read = [_SheetColumn() for _ in range(sheet.width)]
     while block := list(islice(rows, PIECE_CELLS // sheet.width)):

@@ -1,0 +1,78 @@
+"""What the first rows of a table show: which cells are values, and which are labels over them."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£¥)-]?")
+_MOMENT = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{1,4}(?:[ T]\d.*)?|\d\d?:\d\d[\d:.]*")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b")) | dict.fromkeys(map(ord, "\xa0\u202f"), " ")
+
+
+class Row(NamedTuple):
+    line: int
+    # An empty cell is "".
+    cells: Sequence[str]
+
+
+def kind_of(cell: str) -> str | None:
+    """Loosely, in any country's spelling: enough to tell values from labels."""
+    cell = cell.strip()
+    return "moment" if _MOMENT.fullmatch(cell) else "number" if _NUMBER.fullmatch(cell) else None
+
+
+def column_kind(cells: Sequence[str]) -> str | None:
+    """The kind that nearly all of the filled cells have."""
+    kinds = [kind_of(cell) for cell in cells if cell.strip()]
+    return next((kind for kind in ("number", "moment") if kinds.count(kind) > 0.75 * len(kinds)), None)
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def is_year(cell: str) -> bool:
+    return bool(_YEAR.fullmatch(cell.strip()))
+
+
+def filled_count(row: Row) -> int:
+    return sum(map(bool, map(str.strip, row.cells)))
+
+
+def labels_of(row: Row) -> list[str]:
+    return [cell.translate(_INVISIBLE).strip() for cell in row.cells]
+
+
+def bare_name(name: str) -> str:
+    """For comparing names that a warehouse or a person may have spelled differently."""
+    return re.sub(r"[\W_]", "", name.lower()) or name.strip()
+
+
+def column_at(place: int, rows: Sequence[Row]) -> list[str]:
+    return [row.cells[place].strip() for row in rows if place < len(row.cells)]
+
+
+def heads_values(row: Row, below: Sequence[Row]) -> bool:
+    values = [cell for cell in row.cells if kind_of(cell) and not is_year(cell)]
+    return not values and any(kind_of(cell) is None for cell, _ in _kinds_below(row, below))
+
+
+def fits_columns(row: Row, below: Sequence[Row]) -> bool:
+    pairs = _kinds_below(row, below)
+    return bool(pairs) and all(kind_of(cell) == kind for cell, kind in pairs)
+
+
+def is_like_data(row: Row, below: Sequence[Row]) -> bool:
+    """Years and dates over columns of numbers are names."""
+    if not any(map(kind_of, row.cells)):
+        return False
+    pairs = _kinds_below(row, below) if below else [(cell, kind_of(cell) or "") for cell in row.cells]
+    return all(kind_of(cell) == kind for cell, kind in pairs) and not all(is_year(cell) for cell, _ in pairs)
+
+
+def _kinds_below(row: Row, below: Sequence[Row]) -> list[tuple[str, str]]:
+    """Each cell that stands over a column of numbers or dates, with that column's kind."""
+    columns = zip(*(other.cells for other in below if len(other.cells) >= len(row.cells)), strict=False)
+    pairs = zip(row.cells, map(column_kind, columns), strict=False)
+    return [(cell.strip(), kind) for cell, kind in pairs if kind and cell.strip()]

@@ -1,0 +1,118 @@
+"""Reads fixed-width text as text columns. Widths count characters."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from milkrun.core.errors import MilkrunError
+from milkrun.tasks.load.advice import Advice, refusal
+from milkrun.tasks.load.batches import BadRow, Batch, InputFile, Piece, placed
+from milkrun.tasks.load.readers.cells import Row, bare_name, fits_columns, heads_values, is_like_data, kind_of
+from milkrun.tasks.load.readers.csv_head import TextStart
+from milkrun.tasks.load.readers.csv_syntax import Block, blocks, grammar_of
+from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout, table_names
+from milkrun.tasks.load.readers.limits import require_width
+from milkrun.tasks.load.readers.text import as_utf8, require_utf8
+from milkrun.tasks.load.readers.totals import tidied
+
+_UNDERLINE = re.compile(r"[-= +]+")
+
+
+def read_fixed(file: BinaryIO, source: InputFile) -> Iterator[Piece]:
+    file, spec = as_utf8(file, source), source.spec
+    require_width(len(spec.widths), '"widths"')
+    spans = list(pairwise([0, *accumulate(spec.widths.values())]))
+    start = TextStart(file, source.name)
+    start.skip_to((spec.skip_rows or 0) + 1)
+    sample = start.sample()
+    require_utf8(sample, source.name, start.line)
+    lines = {line: text.decode() for line, text in enumerate(sample.splitlines(), start.line) if text.strip()}
+    rows = [Row(line, [text[left:right] for left, right in spans]) for line, text in lines.items()][:SAMPLE_ROWS]
+    if not rows and not (start.line > 1 and not spec.header):
+        raise MilkrunError(f"{source.name} is empty; even a file with no rows needs its header line")
+    first, height = _header(rows, source) if spec.header else (0, 0)
+    header, data = rows[first : first + height], rows[first + height :]
+    source.understood["header line"] = str(header[0].line) if header else "none"
+    header_line = header[-1].line if header else start.line - 1
+    if header and data and _UNDERLINE.fullmatch(lines[data[0].line]):
+        header_line = data.pop(0).line
+    start.skip_to(header_line + 1)
+    cells = [cell.strip() for cell in header[0].cells] if header else []
+    layout = TableLayout(header_line, cells, table_names(list(spec.widths)), [])
+    lengths = _whole_lengths(header[:1], data, spans)
+    parse = partial(_parse, names=layout.names, spans=spans, lengths=lengths, source=source)
+    pieces = blocks(start.data, start.line, file, source.name, grammar_of(",", quotes=False))
+    filled = (block for position, block in enumerate(pieces) if position == 0 or block.data.strip())
+    return tidied((partial(parse, block) for block in filled), layout, source)
+
+
+def _header(rows: Sequence[Row], source: InputFile) -> tuple[int, int]:
+    """Where it starts, and its height. The names come from `widths`, so a file may well have no header."""
+    names, height = list(map(bare_name, source.spec.widths)), source.spec.header_rows
+    for position, row in enumerate(rows[: None if source.spec.skip_rows is None else 1]):
+        labels = list(map(bare_name, row.cells))
+        same = sum(len(label) > 0 and label == name for label, name in zip(labels, names, strict=True))
+        if "".join(labels) == "".join(names) or (2 * same >= len(names) and not any(map(kind_of, row.cells))):
+            data = rows[position + 1 :]
+            if position == 0 or (
+                heads_values(row, data) and not any(fits_columns(title, data) for title in rows[:position])
+            ):
+                return position, height or 1
+            raise refusal(
+                f"{source.name}:{rows[0].line}: this line stands above the header",
+                [Advice("if it is a title", {"skip_rows": row.line - 1})],
+            )
+    if height:
+        return 0, height
+    if is_like_data(rows[0], rows[1:]) or (len(rows) == 1 and any(map(kind_of, rows[0].cells))):
+        return 0, 0
+    ways = [Advice("if it is data", {"header": False}), Advice("if it is a header", {"header_rows": 1})]
+    problem = f'{source.name}:{rows[0].line}: this line does not have the names of "widths", and may be data'
+    raise refusal(problem, ways[::-1] if heads_values(rows[0], rows[1:]) else ways)
+
+
+def _whole_lengths(header: Sequence[Row], data: Sequence[Row], spans: Sequence[tuple[int, int]]) -> list[range]:
+    """The lengths at which a line is whole although it is short, because the file drops the spaces at a line's end."""
+    texts = ["".join(row.cells) for row in data]
+    if any(text.endswith(" ") for text in texts):
+        return []
+    lengths = []
+    for place, (left, right) in enumerate(spans):
+        if any(row.cells[place].startswith(" ") and row.cells[place].strip() for row in data):
+            continue  # Its values end where the field does.
+        is_numbers = all(kind_of(row.cells[place]) for row in data if row.cells[place].strip())
+        witnesses = data if is_numbers else [*header, *data]
+        if sum(0 < len(row.cells[place].rstrip()) < right - left for row in witnesses) > 1:
+            lengths.append(range(left + 1, right))
+    if lengths or sum(len(text) < spans[-1][1] for text in texts) > 1:
+        lengths += [range(right, right + 1) for _, right in spans]
+    return lengths
+
+
+def _parse(
+    block: Block, names: list[str], spans: Sequence[tuple[int, int]], lengths: Sequence[range], source: InputFile
+) -> Batch:
+    require_utf8(block.data, source.name, block.first_line)
+    texts = pa.array(block.data.splitlines(), pa.binary()).cast(pa.string())
+    lines = pa.arange(block.first_line, block.first_line + len(texts))
+    total, length, used = spans[-1][1], pc.utf8_length(texts), pc.utf8_length(pc.utf8_rtrim_whitespace(texts))
+    is_whole = pc.greater_equal(length, total)
+    for allowed in lengths:
+        is_whole = pc.or_(is_whole, pc.and_(pc.greater_equal(length, allowed.start), pc.less(length, allowed.stop)))
+    is_filled, fits = pc.greater(used, 0), pc.and_(is_whole, pc.less_equal(used, total))
+    is_good, is_bad = pc.and_(is_filled, fits), pc.and_not(is_filled, fits)
+    bad = [
+        BadRow(source.number, line, f'the line has {len(text):,} characters, but "widths" add up to {total:,}', text)
+        for line, text in zip(lines.filter(is_bad).to_pylist(), texts.filter(is_bad).to_pylist(), strict=True)
+    ]
+    texts = texts.filter(is_good)
+    cells = (pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(texts, left, right)) for left, right in spans)
+    columns = [pc.if_else(pc.equal(column, ""), None, column) for column in cells]
+    return Batch(
+        placed([pa.field(name, pa.string()) for name in names], columns, source.number, lines.filter(is_good)), bad
+    )
