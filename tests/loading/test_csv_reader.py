@@ -23,7 +23,7 @@ class Read:
         source = InputFile(Path(), "a.csv", 0, Load(table="t", **keys), Path(), self.understood, Stop())
         stream = io.BytesIO(content if isinstance(content, bytes) else content.encode())
         with patch.object(csv_syntax, "BATCH_BYTES", block_bytes), patch.object(csv_head, "_FIRST_READ", 32):
-            batches = [piece() for piece in read_csv(stream, source)]
+            batches = [piece() for piece in read_csv(stream, source, lambda: io.BytesIO(stream.getvalue()))]
         self.names = data_columns(batches[0].rows)
         self.delimiter = batches[0].rows.schema.metadata[DELIMITER].decode()
         records = [row for batch in batches for row in batch.rows.to_pylist()]
@@ -67,10 +67,22 @@ def test_random_tables_in_random_dialects_come_back_exactly(
     try:
         read = Read(text.encode(encoding), block_bytes)
     except MilkrunError as error:  # Values may hold another separator as regularly as the real one.
-        assert '"delimiter"' in str(error)
+        assert "`delimiter: " in str(error)
         read = Read(text.encode(encoding), block_bytes, delimiter=delimiter)
+    if quote_all and not padding and not any(None in row for row in rows):
+        rows = [tuple(cell or None for cell in row) for row in rows]
     assert (read.names, read.rows, read.lines, read.bad) == (["id", "a", "b"], rows, lines, [])
     assert read.delimiter == delimiter
+
+
+@pytest.mark.parametrize("block_bytes", [30, 200, 1 << 20])
+@pytest.mark.parametrize(
+    ("before", "after", "value"), [("", "", None), ('"7",\n', "", ""), ("", '"7",\n', ""), ("", "END\n", None)]
+)
+def test_what_empty_quotes_mean_does_not_depend_on_the_blocks(block_bytes, before, after, value):
+    filler = '"1","x"\n' * 100
+    read = Read(f'"a","b"\n{filler}{before}{filler}"5",""\n{filler}{after}', block_bytes)
+    assert [b for a, b in read.rows if a == "5"] == [value]
 
 
 @given(st.text('x,"\n\r ', max_size=40), st.integers(4, 50))
@@ -111,14 +123,13 @@ def test_every_bad_line_is_listed_as_it_stands(body, ids, bad_lines):
         ("name,weight\n,kg\na,1\nb,2\n", 2, "units"),
         ("name,weight\n,-\na,1\nb,2\n", 2, "units"),
         ("day,price\n(date),(EUR)\n2024-01-01,1\n", 2, "units"),
-        (",Sales,,Costs,\nname,plan,real,plan,real\na,1,2,3,4\nb,1,2,3,4\n", 2, "second header"),
         ("a,b\nx,y\na,b\nz,w\n", 3, "repeats the header"),
         ("a,b\nx,y\n\ufeffa,b\nz,w\n", 3, "repeats the header"),
         ("a,b,\n" + "1,2,\n" * 40 + "1,2,3\n", 42, "no header"),
     ],
 )
 def test_rows_that_are_layout_become_bad_rows(content, line, said):
-    read = Read(content)
+    read = Read(content, on_error="continue")
     assert [(row.line, row.raw) for row in read.bad] == [(line, content.splitlines()[line - 1])]
     assert said in read.bad[0].reason
     assert line not in read.lines
@@ -158,7 +169,7 @@ def test_keys_settle_what_the_file_does_not():
 
 
 def test_bytes_outside_the_named_encoding_are_refused_with_their_line():
-    with pytest.raises(MilkrunError, match=r'a.csv:3: this is not cp1252 text; set "encoding"'):
+    with pytest.raises(MilkrunError, match=r"a.csv:3: this is not cp1252 text; .* `encoding: latin-1`"):
         Read(b"a,b\r\n1,2\r\n3,\x81\r\n", encoding="cp1252")
 
 

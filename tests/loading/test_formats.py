@@ -65,7 +65,7 @@ def test_a_truncated_file_fails(load, name, content):
 
 def test_a_zip_needs_member_only_when_it_holds_several_files(load, load_with, rows):
     content = zipped({"d/": "", "__MACOSX/d/._a.json": "x", "d/a.parquet": parquet({"a": [1]}), "d/b.csv": "a\n2\n"})
-    assert 'holds d/a.parquet, d/b.csv; set "member"' in load(content, name="a.zip", code=1).text
+    assert 'set `member: "d/b.csv"`' in load(content, name="a.zip", code=1).text
     load_with("member: 'a.*'", "a.zip", content)
     assert rows() == [(1,)]
 
@@ -79,9 +79,9 @@ def test_a_bomb_is_refused(load):
     [
         ("a.csv", workbook([["a"]]), "an Excel workbook or a zip archive"),
         ("a.csv", gzip.compress(b"a\n1\n"), "compressed with gzip"),
-        ("a.xlsx", bytes.fromhex("d0cf11e0a1b11ae1") + bytes(600), "old .xls workbook or an encrypted one"),
+        ("a.xlsx", bytes.fromhex("d0cf11e0a1b11ae1") + bytes(600), "cut short or damaged"),
         ("a.xlsx", b"name,amount\nx,1\n", "is not xlsx"),
-        ("a.json", b'{"next": 2, "data": [{"a": 1}]}', '"records: data"'),
+        ("a.json", b'{"next": 2, "data": [{"a": 1}]}', "`records: data`"),
         ("a.json", b'{"data": [{"a": 1}], "data": [{"a": 2}]}', "stands twice"),
         ("a.json", b'[\n{"a": 1},\n{"a": 1, "a": 2}]', 'a.json:3: the key "a" stands twice'),
         ("a.json", b'[{"a": 1},\n{"a": 2}', "a.json:2: this is not valid JSON"),
@@ -188,7 +188,7 @@ def test_several_sheets_with_data_need_sheet(load, load_with, rows):
         book["Other"].append([2])
 
     content = workbook([["a"], [1]], add_sheets)
-    assert 'the sheets "Sheet", "Other"; set "sheet"' in load(content, name="a.xlsx", code=1).text
+    assert 'the sheets "Sheet", "Other", and' in load(content, name="a.xlsx", code=1).text
     load_with("sheet: other", "a.xlsx", content)
     assert rows() == [(2,)]
 

@@ -169,7 +169,7 @@ def test_a_date_format_leaves_other_json_strings_as_they_are(project, load):
 
 @pytest.mark.parametrize("title", ["Sales, March", "Report date,2024-03-01"])
 def test_a_title_as_wide_as_a_table_of_text_is_not_its_header(load, title):
-    assert '"skip_rows: 2"' in load(f"{title}\n\nname,city\nAnn,Pune\nBo,Rome\n", code=1).err
+    assert "`skip_rows: 2`" in load(f"{title}\n\nname,city\nAnn,Pune\nBo,Rome\n", code=1).err
 
 
 def test_decimal_applies_to_json_strings_beside_a_date_format(project, load):

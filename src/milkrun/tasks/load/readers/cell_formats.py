@@ -1,7 +1,7 @@
 """Keeps numbers from being read as dates.
 
-Calamine takes any number format with a bare d, m, y, h or s for a date's, such as `#,##0.00 CHF`, and then does not give
-the stored number. So it reads a copy of the workbook, in which those formats are plain.
+Calamine takes any number format with a bare d, m, y, h or s for a date's, such as `#,##0.00 CHF`, and then does not
+give the stored number. So it reads a copy of the workbook, in which those formats are plain.
 """
 
 import re

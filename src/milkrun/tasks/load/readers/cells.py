@@ -71,6 +71,21 @@ def is_like_data(row: Row, below: Sequence[Row]) -> bool:
     return all(kind_of(cell) == kind for cell, kind in pairs) and not all(is_year(cell) for cell, _ in pairs)
 
 
+def cannot_be_names(row: Row, below: Sequence[Row]) -> bool:
+    """Names may be numbers or dates, but they do not repeat, and they have fractions only as a rising scale."""
+    cells = labels_of(row)
+    if len(below) < 3 or not is_like_data(row, below):
+        return False
+    words = [(place, cell) for place, cell in enumerate(cells) if cell and not kind_of(cell)]
+    if words and not any(cell in column_at(place, below) for place, cell in words):
+        return False
+    values = list(filter(kind_of, cells))
+    numbers = [float(cell) for cell in values if re.fullmatch(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", cell)]
+    is_scale = len(numbers) > 1 and numbers == sorted(set(numbers))
+    has_fraction = any(not number.is_integer() for number in numbers) or any(":" in cell for cell in values)
+    return len(set(values)) < len(values) or (has_fraction and not is_scale)
+
+
 def _kinds_below(row: Row, below: Sequence[Row]) -> list[tuple[str, str]]:
     """Each cell that stands over a column of numbers or dates, with that column's kind."""
     columns = zip(*(other.cells for other in below if len(other.cells) >= len(row.cells)), strict=False)

@@ -14,10 +14,11 @@ import pyarrow.csv
 from milkrun.core.text import count
 from milkrun.tasks.load.advice import Advice
 from milkrun.tasks.load.batches import DELIMITER, BadRow, Batch, InputFile, Piece, placed
+from milkrun.tasks.load.readers.cells import Row, heads_values
 from milkrun.tasks.load.readers.csv_head import BAD_QUOTES, Head, read_head
 from milkrun.tasks.load.readers.csv_syntax import LINE_END, Block, blocks, too_long
-from milkrun.tasks.load.readers.header import with_rejected
-from milkrun.tasks.load.readers.limits import LONGEST_RECORD
+from milkrun.tasks.load.readers.header import SAMPLE_ROWS, with_rejected
+from milkrun.tasks.load.readers.limits import LONGEST_RECORD, MOST_COLUMNS
 from milkrun.tasks.load.readers.text import as_utf8, require_utf8, text_keys
 from milkrun.tasks.load.readers.totals import tidied
 
@@ -66,6 +67,7 @@ class _Parser:
     def __init__(self, head: Head, source: InputFile, *, quoted_nulls: bool = False) -> None:
         self._grammar, self._names, self._source = head.grammar, head.layout.names, source
         self._header_width, self._spare = len(head.layout.cells), head.layout.spare
+        self._first_line = head.line
         self._schema = pa.schema([(name, pa.string()) for name in self._names])
         self._quoted_nulls, self._starts_quoted = quoted_nulls, head.starts_quoted
 
@@ -106,7 +108,14 @@ class _Parser:
             rows = self._fields(_joined(records.filter(good)))
         left_out = (column.filter(pc.invert(good)).to_pylist() for column in (records, lines, widths))
         bad = [row for record in zip(*left_out, strict=True) for row in self._bad_rows(*record)]
+        # A preamble of names and values can be longer than the rows that the header is looked for in.
+        if len(bad) > max(len(rows), 2) and block.first_line == self._first_line and self._starts_a_table(bad):
+            bad[0] = bad[0]._replace(advice=[Advice("if this line is the header", {"skip_rows": bad[0].line - 1})])
         return Batch(self._placed(rows, lines.filter(good)), bad)
+
+    def _starts_a_table(self, bad: list[BadRow]) -> bool:
+        rows = [Row(row.line, self._grammar.cells(f"{row.raw}\n".encode(), MOST_COLUMNS)) for row in bad[:SAMPLE_ROWS]]
+        return len({row.reason for row in bad}) == 1 and bad[0].reason != BAD_QUOTES and heads_values(rows[0], rows[1:])
 
     def _padded(self, records: pa.Array, missing: pa.Array) -> pa.Array:
         ends = pc.binary_repeat(self._grammar.delimiter.encode(), missing)

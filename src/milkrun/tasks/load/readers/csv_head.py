@@ -101,7 +101,7 @@ def read_head(file: BinaryIO, source: InputFile) -> Head:
     if broken and (not sound or (source.spec.header and broken[0] < sound[0][0])):
         raise _broken_header(source, broken[0], rows)
     layout = find_layout(rows, source, grammar.delimiter)
-    if source.spec.header:
+    if layout.cells:
         if broken and broken[0] < layout.header_line:
             raise _broken_header(source, broken[0], rows)
         start.pass_over(dict(sound)[layout.header_line].end())

@@ -1,5 +1,6 @@
 """Finds the header among the first rows of a CSV file or a sheet, and names the columns."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,8 +9,17 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count, shorten
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import RESERVED, BadRow, Batch, InputFile, Piece
-from milkrun.tasks.load.readers.cells import Row, column_at, column_kind, is_blank, kind_of, labels_of
-from milkrun.tasks.load.readers.header_rows import groups, joined, lower_lines
+from milkrun.tasks.load.readers.cells import (
+    Row,
+    bare_name,
+    cannot_be_names,
+    column_at,
+    column_kind,
+    is_blank,
+    kind_of,
+    labels_of,
+)
+from milkrun.tasks.load.readers.header_rows import groups, is_proven_half, joined, lower_lines
 from milkrun.tasks.load.readers.limits import require_width
 from milkrun.tasks.load.readers.text import text_keys
 from milkrun.tasks.load.readers.titles import header_position, usual_width
@@ -43,7 +53,7 @@ def find_layout(rows: Sequence[Row], source: InputFile, delimiter: str = ",") ->
         raise MilkrunError(f"{source.name} is empty{below}; even a file with no rows needs its header line")
     for row in rows[:2]:
         require_width(len(row.cells), f"{source.name}:{row.line}: the row")
-    if not spec.header:
+    if not spec.header or (_takes_unnamed_columns(source) and cannot_be_names(rows[0], rows[1:])):
         source.understood["header line"] = "none"
         widths = [len(row.cells) for row in rows]
         width = (len(spec.column_order) or max(widths)) if spec.short_rows == "pad" else usual_width(widths)
@@ -54,10 +64,13 @@ def find_layout(rows: Sequence[Row], source: InputFile, delimiter: str = ",") ->
     lines, data = rows[position : position + height], rows[position + height :]
     if len(lines) < height:
         raise MilkrunError(f'{source.name}:{lines[-1].line}: the header ends here; lower "header_rows"')
-    source.understood["header line"] = str(lines[0].line) + (f" to {lines[-1].line}" if height > 1 else "")
     header, rejected = joined(lines), []
     require_width(len(header.cells), f"{source.name}:{header.line}: the row")
-    if not spec.header_rows and (lower := lower_lines(header, data, spec)):
+    lower = 0 if spec.header_rows else lower_lines(header, data, spec)
+    if lower == 1 and is_proven_half(header, data[0], data[1:]) and not _was_loaded_alone(header, source):
+        lines, data = [header, data[0]], data[1:]
+        header = joined(lines)
+    elif lower:
         units, data = data[:lower], data[lower:]
         reason = "the row looks like units or a second header"
         if spec.on_error != "continue" or groups(header, units[0]):
@@ -65,6 +78,7 @@ def find_layout(rows: Sequence[Row], source: InputFile, delimiter: str = ",") ->
             raise refusal(problem, _ways_with_lower_lines(header, units, is_below_titles=position > 0))
         rejected = [BadRow(source.number, row.line, reason, delimiter.join(row.cells)) for row in units]
         header = header._replace(line=units[-1].line)
+    source.understood["header line"] = str(lines[0].line) + (f" to {lines[-1].line}" if len(lines) > 1 else "")
     _require_names_for_fields(header, data, source)
     return _layout(header, data)._replace(rejected=rejected)
 
@@ -79,13 +93,29 @@ def with_rejected(pieces: Iterator[Piece], layout: TableLayout) -> Iterator[Piec
     yield from pieces
 
 
+def _takes_unnamed_columns(source: InputFile) -> bool:
+    """Among files that have a header, one without must not start columns of its own."""
+    spec = source.spec
+    if spec.skip_rows is not None or spec.header_rows:
+        return False
+    names = [*source.table_columns, *map(str.lower, spec.columns)]
+    return all(re.fullmatch(r"column_\d+", name) for name in names) and bool(source.table_columns or source.number == 0)
+
+
+def _was_loaded_alone(header: Row, source: InputFile) -> bool:
+    """Whether the table has its names from this line without the next."""
+    known = set(map(bare_name, source.table_columns))
+    return all(bare_name(name) in known for name in header.cells if name.strip())
+
+
 def _ways_with_lower_lines(header: Row, lower: Sequence[Row], *, is_below_titles: bool) -> list[Advice]:
     titles = {"skip_rows": header.line - 1} if is_below_titles else {}
-    return [
+    ways = [
         Advice("to join the lines into names", {"header_rows": 1 + len(lower), **titles}),
         Advice("if it is data", {"header_rows": 1}),
         Advice(f"if line {lower[-1].line} alone is the header", {"skip_rows": lower[-1].line - 1}),
     ]
+    return ways if len(header.cells) == len(lower[0].cells) else [ways[2], *ways[:2]]
 
 
 def _require_names_for_fields(header: Row, data: Sequence[Row], source: InputFile) -> None:
@@ -116,9 +146,11 @@ def _require_names_for_fields(header: Row, data: Sequence[Row], source: InputFil
         ]
         # R and pandas write row numbers under no name.
         numbers = column_at(0, longer)
-        is_numbered = any(numbers == [str(first + step) for step in range(len(numbers))] for first in (0, 1))
+        lacks_first = any(numbers == [str(first + step) for step in range(len(numbers))] for first in (0, 1))
+        # Columns of the same name hold the same kind of value.
+        lacks_first |= labels[:1] == labels[1:2] and column_kind(numbers) != column_kind(column_at(1, longer))
         raise refusal(
-            f"{problem} {width}; if values hold the separator, quote them", ways[::-1] if is_numbered else ways
+            f"{problem} {width}; if values hold the separator, quote them", ways[::-1] if lacks_first else ways
         )
     if source.spec.short_rows is None and not longer and len(data) > 1 and (width := usual_width(widths)) > 1:
         ways = [Advice("if they leave out their last fields", text_keys(source.name, {"short_rows": "pad"}))]

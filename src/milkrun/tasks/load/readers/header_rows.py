@@ -53,6 +53,14 @@ def lower_lines(header: Row, below: Sequence[Row], spec: Load) -> int:
     return int(has_groups and is_alone and repeats_under_groups(header, below[0]))
 
 
+def is_proven_half(upper: Row, lower: Row, data: Sequence[Row]) -> bool:
+    """Beyond standing over numbers, its labels repeat under each group, or leave room for an upper one."""
+    cells = labels_of(lower)
+    over_values = {cell for place, cell in enumerate(cells) if cell and column_kind(column_at(place, data))}
+    leaves_room = bool(groups(upper, lower) and labels_of(upper)[0] and not cells[0])
+    return len(over_values) > 1 and (leaves_room or repeats_under_groups(upper, lower))
+
+
 def _is_labels(row: Row, header: Row, data: Sequence[Row], spec: Load, *, has_groups: bool) -> bool:
     """It has no value of its own, and has labels where the rows below have numbers or dates."""
     if not has_groups and any(kind_of(cell) and not is_year(cell) for cell in row.cells):
@@ -75,8 +83,8 @@ def _is_labels(row: Row, header: Row, data: Sequence[Row], spec: Load, *, has_gr
             found.append(cell)
         elif kind and cell not in column and cell not in spec.null_values and not cell[0].isdigit():
             # Alone in its row, a dash says "no unit" rather than "no value".
-            if not _NO_VALUE.fullmatch(cell) or (lacks_first and set(cells) == {"", "-"}):
-                found.append(cell)
+            is_label = not _NO_VALUE.fullmatch(cell) or (lacks_first and set(cells) == {"", "-"})
+            found += [cell] * is_label
     if not found:
         return False
     # One odd cell, such as `B45`, or one row to compare with, is too little on its own.

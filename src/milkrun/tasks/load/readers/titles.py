@@ -7,6 +7,7 @@ from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import InputFile
 from milkrun.tasks.load.readers.cells import (
     Row,
+    bare_name,
     filled_count,
     fits_columns,
     heads_values,
@@ -25,6 +26,8 @@ def usual_width(widths: list[int]) -> int:
 
 def header_position(rows: Sequence[Row], source: InputFile) -> int:
     """Of the header's first line."""
+    if source.table_columns and not source.spec.header_rows and (position := _known_header(rows, source)):
+        return position
     position = _below_titles(rows, source) if filled_count(rows[0]) < max(len(row.cells) for row in rows) else 0
     if _may_be_title_of_one_column(rows) or (position == 0 and _may_be_title_with_separator(rows)):
         raise _unsure(source, rows, 1, "this may be a title")
@@ -43,6 +46,15 @@ def header_position(rows: Sequence[Row], source: InputFile) -> int:
             ],
         )
     return position
+
+
+def _known_header(rows: Sequence[Row], source: InputFile) -> int:
+    """A row with just the table's names, below lines that each fill fewer than half of its cells. Else 0."""
+    known = set(map(bare_name, source.table_columns))
+    position = next((place for place, row in enumerate(rows) if 2 * filled_count(row) >= len(known)), 0)
+    if not position or {bare_name(cell) for cell in rows[position].cells if cell.strip()} != known:
+        return 0
+    return 0 if any(fits_columns(row, rows[position + 1 :]) for row in rows[:position]) else position
 
 
 def _is_data_row(rows: Sequence[Row]) -> bool:

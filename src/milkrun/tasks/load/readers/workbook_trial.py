@@ -20,7 +20,7 @@ from milkrun.tasks.load.readers.compression import damaged, opened_zip
 from milkrun.tasks.load.readers.limits import LARGEST_WORKBOOK, require_cells
 from milkrun.tasks.load.readers.xlsx_scan import MarkedTotal, no_result
 
-# It imports nothing of milkrun, so that it starts in a moment. The file is mapped, since both processes share its offset.
+# It imports nothing of milkrun, so that it starts quickly. It maps the file, since both processes share the offset.
 _TRIAL = """
 import contextlib, json, mmap, resource, sys
 library, memory, wanted = sys.argv[1:]

@@ -107,7 +107,7 @@ class XlsxSurvey:
 
 def no_result(problem: str) -> MilkrunError:
     return MilkrunError(
-        f"{problem}; recalculate the workbook in a spreadsheet program and save it, or write values in place of formulas"
+        f"{problem}; recalculate it in a spreadsheet program and save it, or write values in place of formulas"
     )
 
 
