@@ -79,9 +79,8 @@ def test_amounts_with_a_unit_are_numbers_in_every_format(load, saved_as, ending)
 
 
 def test_an_xls_format_whose_unit_is_not_quoted_is_a_number(load, saved_as):
-    quoted = b'#,##0.00" CHF"'
-    assert quoted in saved_as("xls")
-    assert load(saved_as("xls").replace(quoted, b"#,##0.00   CHF"), name="a.xls")[0][0] == "1250.5"
+    bare = saved_as("xls").replace(rb"yyyy\-mm\-dd", b"#,##0.00 CHF")
+    assert load(bare, name="a.xls")[0][4] == 45352
 
 
 @pytest.mark.parametrize(("code", "value"), [("#,##0.00 CHF", "1250.5"), ("yyyy-mm-dd hh:mm", "1903-06-03T12:00:00")])
@@ -93,6 +92,8 @@ def test_an_xlsb_workbook_loads(load, code, value):
 def test_only_formats_of_numbers_are_made_plain():
     numbers = ["0 days", "CHF #,##0", "0.0 h", "0.00 ms", "Rs.0", "General m", "0 USD;-0 USD", "0.00 AMD", "0.0 km/h"]
     dates = ["mm:ss.00", "[h]:mm:ss.000", "yyyy-mm-01", "h:00", "yyyy-mm-dd 00:00:00", "[$-409]d-mmm", 'd"0"m;0']
+    numbers += ["0 mm/h", "0 m-2", "m 0.0", "0.00 EUR"]
+    dates += [r"hh:mm:ss\.000", r"yyyy\-mm\-01", r"hh\:00", "yyyy-mm-ddThh:mm:ss+0000", "01.mm.yyyy", "ss.00"]
     assert [code for code in numbers + dates if passes_for_a_date(code)] == numbers
 
 

@@ -69,7 +69,7 @@ def test_random_tables_in_random_dialects_come_back_exactly(
     except MilkrunError as error:  # Values may hold another separator as regularly as the real one.
         assert "`delimiter: " in str(error)
         read = Read(text.encode(encoding), block_bytes, delimiter=delimiter)
-    if quote_all and not padding and not any(None in row for row in rows):
+    if quote_all and not any(None in row for row in rows):
         rows = [tuple(cell or None for cell in row) for row in rows]
     assert (read.names, read.rows, read.lines, read.bad) == (["id", "a", "b"], rows, lines, [])
     assert read.delimiter == delimiter

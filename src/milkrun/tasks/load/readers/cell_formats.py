@@ -1,7 +1,7 @@
 """Keeps numbers from being read as dates.
 
-Calamine takes any number format with a bare d, m, y, h or s for a date's, such as `#,##0.00 CHF`, and then does not
-give the stored number. So it reads a copy of the workbook, in which those formats are plain.
+Calamine takes any number format with a bare d, e, h, m, s or y for a date's, such as `#,##0.00 CHF`, and then does
+not give the stored number. So it reads a copy of the workbook, in which those formats are plain.
 """
 
 import re
@@ -18,20 +18,21 @@ from milkrun.tasks.load.batches import InputFile
 from milkrun.tasks.load.readers.compression import damaged, opened_zip
 
 _LITERAL = re.compile(r'"[^"]*+"|[\\_*].|\[(?![hms]+\])[^\]]*+\]', re.IGNORECASE)
-# The digits that a date's format may have: fractions of a second, and fixed parts as in `yyyy-mm-01` or `h:00`.
-_DIGITS_OF_DATES = re.compile(
-    r"(?i)(?<![a-rt-z])s+\]?[.,]0+|(?<![a-z])(?:y+|m+|d+|h+)\]?[-/:.]\d+|\d*(?::\d+)+|\d\d[-/:](?=[dmy])"
-)
+_PART_OF_DATE = re.compile(r"[ymdhstz]+|[ap]m?|e+")
 _FORMAT_CODE = re.compile(rb"""(\sformatCode\s*=\s*)(["'])(.*?)\2""", re.DOTALL)
 # The types of records, from [MS-XLS] and [MS-XLSB].
 _XLS_FORMAT, _XLS_END, _XLSB_FORMAT = 0x041E, 0x000A, 0x002C
 
 
 def passes_for_a_date(code: str) -> bool:
-    """Whether it is a number's format, with letters that a date's would have."""
-    bare = _LITERAL.sub("", code).partition(";")[0]
-    is_number = re.search(r"(?i)[#?0]|general", _DIGITS_OF_DATES.sub("", bare))
-    return bool(is_number and re.search(r"(?i)[dmyhs]|a.*[p/]", bare))
+    """Whether it is a number's format with bare letters, other than those of an exponent."""
+    bare = _LITERAL.sub(" ", code).lower().partition(";")[0].strip()
+    words = re.findall(r"[a-z]+", re.sub(r"general|(?<=[0#?.])e[-+]", "", bare))
+    if not words or not re.search(r"[#?0]|general", bare):
+        return False
+    # A date's format may have zeros too: fractions of a second, or fixed parts as in `yyyy-mm-01` and `h:00`.
+    starts_as_date = re.match(r"\[?[a-z]", bare) and (len(words) > 1 or re.match(r"[\[\]hs]+[:.,]0|(?:hh|ss) 0", bare))
+    return not (all(map(_PART_OF_DATE.fullmatch, words)) and ("yy" in bare or starts_as_date))
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from itertools import chain, islice
+from threading import Lock
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyarrow.csv
 
 from milkrun.core.text import count
 from milkrun.tasks.load.advice import Advice
-from milkrun.tasks.load.batches import DELIMITER, BadRow, Batch, InputFile, Piece, placed
+from milkrun.tasks.load.batches import DELIMITER, BadRow, Batch, InputFile, Piece, data_columns, placed
 from milkrun.tasks.load.readers.cells import Row, heads_values
 from milkrun.tasks.load.readers.csv_head import BAD_QUOTES, Head, read_head
 from milkrun.tasks.load.readers.csv_syntax import LINE_END, Block, blocks, too_long
@@ -31,36 +32,55 @@ def read_csv(file: BinaryIO, source: InputFile, reopen: Opener | None = None) ->
     head = read_head(file, source)
     delimiter = "tab" if head.grammar.delimiter == "\t" else head.grammar.delimiter
     source.understood["delimiter"] = delimiter + (" followed by spaces" if head.grammar.padding else "")
-    pieces = _pieces(file, head, source, reopen or partial(source.path.open, "rb"))
+    pieces = _pieces(file, head, source, reopen or (lambda: source.path.open("rb")))
     return with_rejected(tidied(pieces, head.layout, source), head.layout)
 
 
 def _pieces(file: BinaryIO, head: Head, source: InputFile, reopen: Opener) -> Iterator[Piece]:
-    parser, is_open = _Parser(head, source), head.starts_quoted
+    parse: Callable[[Block], Batch] = _Parser(head, source).parse
     rest = blocks(head.rest, head.line, file, source.name, head.grammar)
-    start = list(islice(rest, 2 if is_open else 0))
-    is_one_block, in_order = len(start) == 1, chain(start, rest)
-    for position, block in enumerate(in_order):
-        # A file that quotes every field has only `""` for NULL, unless it leaves a field empty anywhere.
-        if is_open and b'""' in block.data:
-            is_open = False
-            if not (parser.has_empty_field(block) if is_one_block else _has_empty_field(reopen, source, parser)):
-                parser = _Parser(head, source, quoted_nulls=True)
+    if head.starts_quoted:
+        start = list(islice(rest, 2))
+        again = partial(iter, start) if len(start) == 1 else partial(_blocks_again, reopen, source)
+        parse, rest = _QuotedParser(head, source, again).parse, chain(start, rest)
+    for position, block in enumerate(rest):
         # Excel may save a million empty rows, and the last piece has to be the one with the last values.
         if position == 0 or len(head.layout.names) == 1 or not head.grammar.blanks.fullmatch(block.data):
-            yield partial(parser.parse, block)
+            yield partial(parse, block)
 
 
-def _has_empty_field(reopen: Opener, source: InputFile, parser: "_Parser") -> bool:
+def _blocks_again(reopen: Opener, source: InputFile) -> Iterator[Block]:
     source = source._replace(understood={})
     with reopen() as raw:
         file = as_utf8(raw, source)
         head = read_head(file, source)
         for block in blocks(head.rest, head.line, file, source.name, head.grammar):
             source.stop.check()
-            if parser.has_empty_field(block):
-                return True
-    return False
+            yield block
+
+
+class _QuotedParser:
+    """A file that quotes every field has only `""` for NULL, unless it leaves a field empty anywhere.
+
+    That takes a pass over the whole file, which is made when the first `""` turns up.
+    """
+
+    def __init__(self, head: Head, source: InputFile, all_blocks: Callable[[], Iterator[Block]]) -> None:
+        self._with_texts, self._with_nulls = _Parser(head, source), _Parser(head, source, quoted_nulls=True)
+        self._all_blocks = all_blocks
+        self._lock = Lock()
+        self._settled: _Parser | None = None
+
+    def parse(self, block: Block) -> Batch:
+        if self._settled is None:
+            batch = self._with_texts.parse(block)
+            if all(pc.min(pc.binary_length(batch.rows[name])).as_py() != 0 for name in data_columns(batch.rows)):
+                return batch
+            with self._lock:
+                if self._settled is None:
+                    has_nulls = any(map(self._with_texts.has_empty_field, self._all_blocks()))
+                    self._settled = self._with_texts if has_nulls else self._with_nulls
+        return self._settled.parse(block)
 
 
 class _Parser:

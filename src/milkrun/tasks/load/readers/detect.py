@@ -96,8 +96,8 @@ def _pieces(file: BinaryIO, kind: str, name: str, source: InputFile) -> Iterator
 
 def _format(head: bytes, name: str, shown: str, source: InputFile) -> str:
     refuse_by_first_bytes(head, shown)
-    kind = source.spec.format
-    if kind is None:
+    kind: str = source.spec.format or ""
+    if not kind:
         refuse_by_ending(head, name, shown)
         kind = FORMATS.get(ending_of(name), "csv")
         # Many programs give text this ending, so that Excel opens it.

@@ -58,7 +58,7 @@ def _header(rows: Sequence[Row], source: InputFile) -> tuple[int, int]:
         labels = list(map(bare_name, row.cells))
         same = sum(len(label) > 0 and label == name for label, name in zip(labels, names, strict=True))
         if "".join(labels) == "".join(names) or (2 * same >= len(names) and not any(map(kind_of, row.cells))):
-            data = rows[position + 1 :]
+            data = [other for other in rows[position + 1 :] if not _UNDERLINE.fullmatch("".join(other.cells))]
             if position == 0 or (
                 heads_values(row, data) and not any(fits_columns(title, data) for title in rows[:position])
             ):
@@ -79,9 +79,10 @@ def _header(rows: Sequence[Row], source: InputFile) -> tuple[int, int]:
 def _whole_lengths(header: Sequence[Row], data: Sequence[Row], spans: Sequence[tuple[int, int]]) -> list[range]:
     """The lengths at which a line is whole although it is short, because the file drops the spaces at a line's end."""
     texts = ["".join(row.cells) for row in data]
-    if any(text.endswith(" ") for text in texts):
+    short = sum(len("".join(row.cells)) < spans[-1][1] for row in [*header, *data])
+    if short < 2 or any(text.endswith(" ") for text in texts):
         return []
-    lengths = []
+    lengths = [range(right, right + 1) for _, right in spans]
     for place, (left, right) in enumerate(spans):
         if any(row.cells[place].startswith(" ") and row.cells[place].strip() for row in data):
             continue  # Its values end where the field does.
@@ -89,8 +90,6 @@ def _whole_lengths(header: Sequence[Row], data: Sequence[Row], spans: Sequence[t
         witnesses = data if is_numbers else [*header, *data]
         if sum(0 < len(row.cells[place].rstrip()) < right - left for row in witnesses) > 1:
             lengths.append(range(left + 1, right))
-    if lengths or sum(len(text) < spans[-1][1] for text in texts) > 1:
-        lengths += [range(right, right + 1) for _, right in spans]
     return lengths
 
 

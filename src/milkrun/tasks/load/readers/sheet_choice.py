@@ -70,15 +70,18 @@ def _holds_a_table(rows: Sequence[Row]) -> bool:
 
 def _fits(rows: Sequence[Row], known: Collection[str], source: InputFile) -> bool:
     """Generously, and in any of its first rows, so that a sheet with a renamed column or odd titles counts too."""
-    headers = [row.cells for row in rows]
+
+    def shared(cells: Sequence[str]) -> int:
+        return len({bare_name(cell) for cell in cells if bare_name(cell) in known})
+
+    # One name in a row further down is more likely a line of a glossary.
+    most = max((shared(row.cells) for row in rows), default=0)
     with suppress(MilkrunError):
         names = find_layout(rows, source._replace(understood={})).names
-        if len(names) > 1 and all(bare_name(name) in known for name in names):
+        if shared(names) == len(names) > 1:
             return True
-        headers.append(names)
-    return any(
-        2 * len({bare_name(cell) for cell in cells if bare_name(cell) in known}) >= len(known) for cells in headers
-    )
+        most = max(shared(names), most if most > 1 else 0)
+    return 2 * most >= len(known)
 
 
 def _shape(rows: Sequence[Row]) -> list[str | None]:

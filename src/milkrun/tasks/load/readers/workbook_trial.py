@@ -17,7 +17,7 @@ import python_calamine
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.batches import BATCH_BYTES, InputFile
 from milkrun.tasks.load.readers.compression import damaged, opened_zip
-from milkrun.tasks.load.readers.limits import LARGEST_WORKBOOK, require_cells
+from milkrun.tasks.load.readers.limits import LARGEST_WORKBOOK, MOST_CELLS, require_cells
 from milkrun.tasks.load.readers.xlsx_scan import MarkedTotal, no_result
 
 # It imports nothing of milkrun, so that it starts quickly. It maps the file, since both processes share the offset.
@@ -59,7 +59,11 @@ class TrialSurvey:
             file.seek(0)
             if "password" in found["error"].lower() or "EncryptionInfo".encode("utf-16-le") in file.read(BATCH_BYTES):
                 raise MilkrunError(f"{source.name} is encrypted; save it without a password")
-            raise damaged(source.name, found["error"])
+            if "limit exceeded" in found["error"]:
+                raise _too_large(source)
+            # Calamine tries each format in turn, and then does not say what was wrong.
+            is_vague = kind == "ods" and "Cannot detect" in found["error"]
+            raise _too_large(source) if is_vague else damaged(source.name, found["error"])
         self.names: list[str] = found["names"]
         self._ends: dict[str, list[int] | None] = found["ends"]
 
@@ -98,8 +102,12 @@ def _tried(file: BinaryIO, source: InputFile) -> Any:
         finally:
             process.kill()
     if process.returncode:
-        raise MilkrunError(
-            f"{source.name} takes more than the limit of {LARGEST_WORKBOOK} of memory to open, or is damaged; "
-            "delete stray cells far from the table, or save it as CSV"
-        )
+        raise _too_large(source)
     return json.loads(answer)
+
+
+def _too_large(source: InputFile) -> MilkrunError:
+    return MilkrunError(
+        f"{source.name} holds more than the limit of {MOST_CELLS:,} cells or {LARGEST_WORKBOOK}, or is damaged or "
+        "encrypted; delete stray cells far from the table, or save it as CSV"
+    )
