@@ -97,18 +97,22 @@ def test_only_formats_of_numbers_are_made_plain():
     assert [code for code in numbers + dates if passes_for_a_date(code)] == numbers
 
 
-def vast_ods(saved_as):
-    with zipfile.ZipFile(io.BytesIO(saved_as("ods"))) as archive:
+def with_ones(ods, rows):
+    with zipfile.ZipFile(io.BytesIO(ods)) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
-    cell = b'<table:table-cell table:number-columns-repeated="99" office:value-type="float" office:value="1"/>'
-    row = b'<table:table-row table:number-rows-repeated="1000000">%s</table:table-row></table:table>' % cell
+    cell = b'<table:table-cell table:number-columns-repeated="90" office:value-type="float" office:value="1"/>'
+    row = b'<table:table-row table:number-rows-repeated="%d">%s</table:table-row></table:table>' % (rows, cell)
     return zipped(members | {"content.xml": members["content.xml"].replace(b"</table:table>", row, 1)})
 
 
-@pytest.mark.parametrize("ending", ["xlsb", "ods"])
-def test_a_tiny_file_with_a_vast_sheet_is_refused(load, saved_as, ending):
-    content = vast_ods(saved_as) if ending == "ods" else xlsb({(0, 0): "a", (1_000_000, 16_000): 1})
-    assert "more than the limit of" in load(content, name=f"a.{ending}", code=1)
+@pytest.mark.parametrize("corner", [(1_000_000, 16_000), (1_000_000, 90)])
+def test_a_tiny_xlsb_file_with_a_vast_sheet_is_refused(load, corner):
+    assert "more than the limit of" in load(xlsb({(0, 0): "a", corner: 1}), name="a.xlsb", code=1)
+
+
+def test_a_tiny_ods_file_with_a_vast_sheet_is_refused(load, saved_as):
+    assert "more than the limit of" in load(with_ones(saved_as("ods"), 1_000_000), name="a.ods", code=1)
+    assert len(load(with_ones(saved_as("ods"), 2), "--no-header", "--sheet", "Sheet", name="b.ods")) == 4
 
 
 @pytest.mark.parametrize("ending", ["xls", "ods"])

@@ -45,12 +45,14 @@ def lower_lines(header: Row, below: Sequence[Row], spec: Load) -> int:
     if not below:
         return 0
     has_groups = bool(groups(header, below[0]))
+    if not has_groups and any(kind_of(cell) and not is_year(cell) for cell in below[0].cells):
+        return 0
     for count in range(min(_MOST_LOWER_LINES, len(below) - 1), 0, -1):
         if all(_is_labels(row, header, below[count:], spec, has_groups=has_groups) for row in below[:count]):
             return count
     # Over columns of text, only the pattern tells. It does not if the rows below have it too.
-    is_alone = not any(repeats_under_groups(header, row) for row in below[1:])
-    return int(has_groups and is_alone and repeats_under_groups(header, below[0]))
+    repeats = (repeats_under_groups(header, row) for row in below)
+    return int(has_groups and next(repeats) and not any(repeats))
 
 
 def is_proven_half(upper: Row, lower: Row, data: Sequence[Row]) -> bool:
@@ -63,8 +65,6 @@ def is_proven_half(upper: Row, lower: Row, data: Sequence[Row]) -> bool:
 
 def _is_labels(row: Row, header: Row, data: Sequence[Row], spec: Load, *, has_groups: bool) -> bool:
     """It has no value of its own, and has labels where the rows below have numbers or dates."""
-    if not has_groups and any(kind_of(cell) and not is_year(cell) for cell in row.cells):
-        return False
     cells, names = labels_of(row), labels_of(header)
     if cells == names:  # That is a bad row wherever it stands.
         return False
