@@ -101,8 +101,10 @@ def with_ones(ods, rows):
     with zipfile.ZipFile(io.BytesIO(ods)) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     cell = b'<table:table-cell table:number-columns-repeated="90" office:value-type="float" office:value="1"/>'
-    row = b'<table:table-row table:number-rows-repeated="%d">%s</table:table-row></table:table>' % (rows, cell)
-    return zipped(members | {"content.xml": members["content.xml"].replace(b"</table:table>", row, 1)})
+    row = b'<table:table-row table:number-rows-repeated="%d">%s</table:table-row>' % (rows, cell)
+    return zipped(
+        members | {"content.xml": members["content.xml"].replace(b"<table:table-row", row + b"<table:table-row", 1)}
+    )
 
 
 @pytest.mark.parametrize("corner", [(1_000_000, 16_000), (1_000_000, 90)])
