@@ -54,7 +54,7 @@ def test_spellings_of_numbers_and_dates(project, load, values, separator, option
     "values",
     [
         ["1,5", "16a"], ["123 456 789", "987 654 321"], ["192.168.100.200"], ["(1)", "(2)"], ["2024.1.5"],
-        ["31/02/2024", "25/04/2024"], ["12-34-56"], ["$1,234.50"], ["01,5"], ["1,23,4"],
+        ["31/02/2024", "25/04/2024"], ["12-34-56"], ["$1,234.50", "€2"], ["01,5"], ["1,23,4"],
     ],
 )  # fmt: skip
 def test_what_only_looks_like_a_number_or_date_stays_as_it_was(project, load, values):
@@ -66,11 +66,11 @@ def test_what_only_looks_like_a_number_or_date_stays_as_it_was(project, load, va
     ("values", "separator", "line", "key"),
     [
         (["01/01/2024", "03/04/2024"], ",", 3, "date_format"),
-        (["25/04/2024", "04/25/2024"], ",", 3, "date_format"),
-        (["4/25/24"], ",", 2, "date_format"),
+        (["25/04/2024", "04/25/2024"], ",", 3, "columns"),
+        (["4/25/55"], ",", 2, "date_format"),
         (["5", "1,234"], ",", 3, "decimal"),
         (["1.234"], ";", 2, "decimal"),
-        (["1.5", "2,5"], ";", 3, "decimal"),
+        (["1.5", "2,5"], ";", 3, "columns"),
     ],
 )
 def test_what_is_ambiguous_names_the_file_the_line_and_the_key(project, load, values, separator, line, key):
@@ -82,8 +82,8 @@ def test_what_is_ambiguous_names_the_file_the_line_and_the_key(project, load, va
 
 
 def test_one_column_shows_how_the_file_writes_another(project, load):
-    load("id;v;w;d;e\n1;1.234;0,5;03/04/2024;25/04/2024\n")
-    assert project.sql("select v, d from t") == [(1234, "2024-04-03")]
+    load("id;v;w;d;e\n1;1,234;0,5;03/04/2024;25/04/2024\n")
+    assert project.sql("select v, d from t") == [("1.234", "2024-04-03")]
 
 
 def test_each_file_of_a_load_has_its_own_spelling(project):
@@ -99,7 +99,7 @@ def test_a_typed_column_takes_other_spellings_but_no_guess(project, load):
     load("id,v,d\n0,1.5,2024-01-01\n")
     load("id;v;d\n1;1.234,567;25.04.2024\n", name="b.csv")
     assert project.sql("select v, d from t where id = 1") == [("1234.567", "2024-04-25")]
-    assert "decimal" in load("id;v;d\n2;1.234;2024-01-01\n", name="c.csv", code=1).err
+    assert "decimal" in load("id|v|d\n2|1,234|2024-01-01\n", name="c.csv", code=1).err
     assert "cannot hold '1.5'" in load("id;v;d\n2;1.5;2024-01-01\n", "--decimal", ",", name="d.csv", code=1).err
 
 
@@ -133,7 +133,7 @@ def test_an_id_that_a_spreadsheet_has_rounded_is_not_taken_for_a_number(project,
 
 
 def test_three_digits_after_a_point_do_not_widen_a_column_on_a_guess(load):
-    load(file_of("1.234,50", separator="\t"))
+    load(file_of("1234", separator="\t"))
     assert "decimal" in load(file_of("1.500", separator="\t"), name="b.csv", code=1).err
 
 

@@ -4,7 +4,8 @@ import milkrun
 
 
 def with_keys(keys, more):
-    return keys | {key: keys.get(key, {}) | value if isinstance(value, dict) else value for key, value in more.items()}
+    both = {key for key in more if isinstance(more[key], dict) and isinstance(keys.get(key), dict)}
+    return keys | more | {key: keys[key] | more[key] for key in both}
 
 
 def load_as_advised(project, files, choice=0, table="t", **keys):

@@ -14,6 +14,15 @@ def _widths(context: click.Context, option: click.Parameter, pairs: tuple[str, .
     return {name: int(width) for name, _, width in parts} or None
 
 
+def _decimal(context: click.Context, option: click.Parameter, marks: tuple[str, ...]) -> str | dict[str, str] | None:
+    if marks in ((".",), (",",)):
+        return marks[0]
+    parts = [mark.rpartition("=") for mark in marks]
+    if not all(name and mark in (".", ",") for name, _, mark in parts):
+        raise click.BadParameter('give "." or "," once, or one for each column, such as lat=.')
+    return {name: mark for name, _, mark in parts} or None
+
+
 _OPTIONS = [
     click.option(
         "--format",
@@ -59,7 +68,13 @@ _OPTIONS = [
     click.option(
         "--null-value", "null_values", metavar="TEXT", multiple=True, help="A text that means NULL. May be repeated."
     ),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option(
+        "--decimal",
+        metavar="[NAME=]MARK",
+        multiple=True,
+        callback=_decimal,
+        help="The decimal mark, a point or a comma. With a column's name, it may be repeated.",
+    ),
     click.option(
         "--date-format",
         metavar="FORMAT",

@@ -2,6 +2,9 @@
 
 import re
 
+# The `date_format` for a spreadsheet's day counts, which has no pattern.
+EXCEL = "excel"
+
 MONTHS = [
     "jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?", "aug(?:ust)?",
     "sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?",

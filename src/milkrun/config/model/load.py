@@ -20,7 +20,7 @@ from milkrun.config.model.base import (
     default,
     exactly_one,
 )
-from milkrun.core.dateformats import date_pattern, read_differently
+from milkrun.core.dateformats import EXCEL, date_pattern, read_differently
 from milkrun.core.errors import suggest
 from milkrun.core.units import Duration
 
@@ -236,8 +236,8 @@ class Load(Files, kw_only=True):
     """Whether to drop the spaces around text, as is always done around numbers and dates."""
     null_values: list[str] = []
     """Texts that mean NULL, as an empty field does."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark. Default: what the file's clear values show."""
+    decimal: Literal[".", ","] | dict[str, Literal[".", ","]] | None = None
+    """The decimal mark, or those of some columns, such as `{lat: "."}`. Default: what clear values show."""
     percent: Literal["fraction", "number"] | None = None
     """Reads `12%` as 0.12, or as 12. Default: it is no number."""
     date_format: list[str] = []
@@ -253,6 +253,11 @@ class Load(Files, kw_only=True):
         """The keys that pick one part of a file."""
         keys = {"member": self.member, "sheet": self.sheet, "records": self.records}
         return {key: value for key, value in keys.items() if value is not None}
+
+    def decimal_of(self, column: str) -> str | None:
+        if not isinstance(self.decimal, dict):
+            return self.decimal
+        return next((mark for name, mark in self.decimal.items() if name.lower() == column.lower()), None)
 
     def problems(self) -> Problems:
         yield from exactly_one(self, "pattern", "regex")
@@ -315,7 +320,7 @@ class Load(Files, kw_only=True):
 
     def _date_format_problems(self) -> Problems:
         patterns = {}
-        for date_format in self.date_format:
+        for date_format in (each for each in self.date_format if each != EXCEL):
             try:
                 patterns[date_format] = date_pattern(date_format)
             except ValueError as error:

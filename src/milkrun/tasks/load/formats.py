@@ -1,39 +1,29 @@
-"""Works out how each file writes its numbers and dates, and gives every column's cells in plain form.
-
-Nothing is guessed: a value that could be read in two ways follows the clear values beside it, or is refused.
-"""
+"""Surveys how each file writes its numbers and dates, and gives every column's cells in plain form."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.config.model.load import Load
+from milkrun.core.dateformats import EXCEL
 from milkrun.core.errors import MilkrunError
-from milkrun.tasks.load.batches import CANONICAL, DELIMITER, FILE_NUMBER, LINE
-from milkrun.tasks.load.conventions import Conventions
+from milkrun.tasks.load.batches import CANONICAL, DELIMITER, FILE_NUMBER, LINE, OWN_TYPE
+from milkrun.tasks.load.choices import CHOICES, Choices, Example, Family, Seen
+from milkrun.tasks.load.conventions import Conventions, Memory
 from milkrun.tasks.load.target import Target
-from milkrun.tasks.load.values import date_formats, number_formats
-from milkrun.tasks.load.values.text import NO_TEXT, every, matches, unpadded, whole
-
-Family = Literal["number", "date"]
-
-_CHOICES: dict[Family, tuple[str, str]] = {"number": (".", ","), "date": ("day first", "month first")}
-_FIXES: dict[Family, str] = {
-    "number": 'set decimal: "." or decimal: ","',
-    "date": 'set date_format, such as "%d/%m/%Y" or "%m/%d/%y"',
-}
+from milkrun.tasks.load.values import date_formats, date_guesses, number_formats, units
+from milkrun.tasks.load.values.text import NO_TEXT, every, matches, unpadded, unwrapped, whole
 
 
-class _Example(NamedTuple):
-    line: int
-    value: str
+class Signs(NamedTuple):
+    """What stands around the numbers of a column."""
 
-
-# For one column of one file: the first value that shows each spelling.
-_Seen = dict[str, _Example]
+    currencies: frozenset[str] = frozenset()
+    has_plus: bool = False
+    are_amounts: bool = False
 
 
 class Survey(NamedTuple):
@@ -41,7 +31,9 @@ class Survey(NamedTuple):
 
     column: str
     delimiter: bytes | None
-    by_file: dict[int, _Seen]
+    by_file: dict[int, Seen]
+    shapes: set[str]
+    signs: Signs
 
 
 class Spellings:
@@ -49,26 +41,29 @@ class Spellings:
 
     def __init__(self, spec: Load, file_names: list[str], target: Target) -> None:
         self._spec = spec
-        self._file_names = file_names
-        self._short_of_thousandths = {
-            key
-            for key, column in target.columns.items()
-            if column.type.kind in ("integer", "decimal") and column.type.scale < 3
-        }
-        self._date_forms = date_formats.forms_of(spec.date_format)
-        self._seen: dict[tuple[str, int], _Seen] = defaultdict(dict)
-        self._delimiters: dict[int, bytes | None] = {}
+        self._target = target
+        self._memory = Memory(target.conventions)
+        self.choices = Choices(spec, file_names, target, self._memory)
+        # Without `excel`, which is only for columns that are known to hold dates.
+        self.date_formats = [each for each in spec.date_format if each != EXCEL]
+        self._date_forms = date_formats.forms_of(self.date_formats)
         self.families: dict[str, Family] = {}
-        # The files whose values in a column take the second of the family's choices.
-        self._second_choice: dict[str, list[int]] = defaultdict(list)
+        self.signs: dict[str, Signs] = defaultdict(Signs)
+        # What is taken off each column's numbers.
+        self.currencies: dict[str, str] = {}
+        self._signed: set[str] = set()
 
     def conventions(self) -> Conventions:
         """What these files have settled."""
-        return {}
+        return self._memory.settled
 
-    def cleaned(self, text: pa.ChunkedArray) -> pa.Array:
-        """After `trim` and `null_values`."""
-        cells = whole(text)
+    def settled_keys(self) -> dict[str, Any]:
+        """The values of `decimal` and `date_format` that pin what these files have settled."""
+        return self.choices.keys(self.families)
+
+    def cleaned(self, rows: pa.Table, name: str) -> pa.Array:
+        """After `trim` and `null_values`, and without the wrapper of `="00501"`."""
+        cells = unwrapped(whole(rows[name])) if delimiter_of(rows) else whole(rows[name])
         if self._spec.null_values:
             is_null = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(self._spec.null_values, pa.string()))
             cells = pc.if_else(is_null, NO_TEXT, cells)
@@ -78,109 +73,121 @@ class Spellings:
         return cells
 
     def plain(self, rows: pa.Table, name: str) -> pa.Array:
-        cells, family = self.cleaned(rows[name]), self.families.get(name.lower())
+        key = name.lower()
+        cells, family = self.cleaned(rows, name), self.families.get(key)
         if family is None or (family == "number" and CANONICAL in (rows.field(name).metadata or {})):
             return cells
-        values, (first, second) = unpadded(cells), _CHOICES[family]
-        is_second = pc.is_in(rows[FILE_NUMBER], pa.array(self._second_choice[name.lower()], pa.int32()))
+        values, (first, second) = unpadded(cells), CHOICES[family]
+        files = [number for number, choice in self.choices.made[key].items() if choice == second]
+        is_second = pc.is_in(rows[FILE_NUMBER], pa.array(files, pa.int32()))
+        respelled = self._plain_numbers if family == "number" else self._plain_dates
         if every(is_second):
-            return self._respelled(values, family, second)
-        plain = self._respelled(values, family, first)
+            return respelled(key, values, second)
+        plain = respelled(key, values, first)
         if pc.any(is_second).as_py():
-            return pc.if_else(is_second.combine_chunks(), self._respelled(values, family, second), plain)
+            return pc.if_else(is_second.combine_chunks(), respelled(key, values, second), plain)
         return plain
 
-    def may_use_commas(self, column: str, delimiter: bytes | None) -> bool:
-        """Whether `1.234` could be a thousand and more."""
-        if self._spec.decimal:
-            return self._spec.decimal == ","
-        return delimiter == b";" or (delimiter not in (None, b",") and column in self._short_of_thousandths)
-
     def family_of(self, values: pa.Array) -> Family | None:
-        if self._spec.date_format and every(matches(values, date_formats.any_of(self._date_forms))):
+        if self.date_formats and every(matches(values, date_formats.any_of(self._date_forms))):
             return "date"
         if number_formats.are_numbers(values):
             return "number"
-        return "date" if every(matches(values, date_formats.ANY)) else None
+        if every(matches(values, date_formats.ANY)):
+            return "date"
+        return "number" if number_formats.are_numbers(self._bare(values)) else None
 
     def survey(self, rows: pa.Table, name: str, family: Family) -> Survey:
         """Safe to call from several threads."""
-        if self._spec.decimal if family == "number" else self._spec.date_format:
-            masks = {}
+        values, shapes, signs = unpadded(self.cleaned(rows, name)), set(), Signs()
+        if family == "date":
+            if self.date_formats:
+                masks = {"keyed": pc.invert(pc.match_substring_regex(values, r"\A\d{4}-"))}
+            else:
+                masks, shapes = date_formats.orders_of(values), date_guesses.shapes_of(values)
         else:
-            values = unpadded(self.cleaned(rows[name]))
-            masks = number_formats.marks_of(values) if family == "number" else date_formats.orders_of(values)
-        seen: dict[int, _Seen] = {number: {} for number in pc.unique(rows[FILE_NUMBER]).to_pylist()}
+            if not units.have_none(values):
+                currencies, has_plus = frozenset(units.currencies_in(values)), units.have_plus(values)
+                signs = Signs(currencies, has_plus, bool(currencies) or units.show_amounts(values))
+            elif not every(pc.ascii_is_decimal(values)):
+                signs = Signs(are_amounts=units.show_amounts(values))
+            if self._spec.decimal_of(name):
+                masks = {"keyed": pc.or_(pc.match_substring(values, ","), pc.match_substring(values, "."))}
+            else:
+                masks = number_formats.marks_of(self._bare(values))
+        seen: dict[int, Seen] = {number: {} for number in pc.unique(rows[FILE_NUMBER]).to_pylist()}
         for spelling, mask in masks.items():
-            shown = rows.select([FILE_NUMBER, LINE, name]).filter(mask)
-            firsts = shown.group_by(FILE_NUMBER, use_threads=False).aggregate([(LINE, "first"), (name, "first")])
-            for number, line, value in zip(*firsts.to_pydict().values(), strict=True):
-                seen[number][spelling] = _Example(line, value.strip())
-        return Survey(name.lower(), delimiter_of(rows), seen)
+            if mask.true_count:
+                shown = rows.select([FILE_NUMBER, LINE, name]).filter(mask)
+                firsts = shown.group_by(FILE_NUMBER, use_threads=False).aggregate([(LINE, "first"), (name, "first")])
+                for number, line, value in zip(*firsts.to_pydict().values(), strict=True):
+                    seen[number][spelling] = Example(line, value.strip())
+        return Survey(name.lower(), delimiter_of(rows), seen, shapes, signs)
 
     def add(self, survey: Survey) -> None:
         """In the order of the rows."""
-        for number, seen in survey.by_file.items():
-            self._delimiters[number] = survey.delimiter
-            known = self._seen[survey.column, number]
-            for spelling, example in seen.items():
-                known.setdefault(spelling, example)
+        self.choices.add(survey.column, survey.delimiter, survey.by_file, survey.shapes)
+        known, more = self.signs[survey.column], survey.signs
+        self.signs[survey.column] = Signs(
+            known.currencies | more.currencies, known.has_plus or more.has_plus, known.are_amounts or more.are_amounts
+        )
+
+    def add_point(self, column: str, delimiter: bytes | None) -> None:
+        """For plain numbers, which are not surveyed."""
+        self._memory.settle(column, "decimal", delimiter, ".")
 
     def decide(self, families: dict[str, Family], refuse_file: Callable[[int, MilkrunError], None]) -> None:
-        self.families = families
-        surveyed = {place: seen for place, seen in self._seen.items() if place[0] in families}
-        in_file, in_column = defaultdict[object, set[str]](set), defaultdict[object, set[str]](set)
-        for (column, number), seen in surveyed.items():
-            in_file[families[column], number].update(_clear(seen))
-            in_column[column, self._delimiters[number]].update(_clear(seen))
-        for (column, number), seen in surveyed.items():
-            family = families[column]
-            beside = [in_file[family, number], in_column[column, self._delimiters[number]]]
-            # Semicolons suggest decimal commas, and such files still write coordinates and versions with a point.
-            if "1,234" in seen and self._delimiters[number] == b";" and beside[0] == {"."}:
-                del beside[0]
-            try:
-                if self._choice(column, number, seen, beside) == _CHOICES[family][1]:
-                    self._second_choice[column].append(number)
-            except MilkrunError as error:
-                refuse_file(number, error)
+        self.families = {key: family for key, family in families.items() if self._takes_signs(key)}
+        self.choices.decide(self.families, {key for key in self.currencies if self.signs[key].currencies}, refuse_file)
 
-    def _choice(self, column: str, number: int, seen: _Seen, beside: list[set[str]]) -> str:
-        family, delimiter = self.families[column], self._delimiters[number]
+    def load_as_written(self, column: str) -> None:
+        """For a column that turns out to be text."""
+        self.families.pop(column, None)
+        self.currencies.pop(column, None)
+        self._memory.forget(column)
 
-        def refusal(example: _Example, problem: str) -> MilkrunError:
-            return MilkrunError(
-                f'{self._file_names[number]}:{example.line}: {example.value!r} in the column "{column}" {problem}; '
-                f'{_FIXES[family]}, or declare it as text in "columns"'
-            )
+    def _takes_signs(self, key: str) -> bool:
+        """Settles the column's currency and plus. False for a new column that they make text."""
+        currencies, has_plus, are_amounts = self.signs[key]
+        fixed, known = self._target.fixed_type(key), self._target.columns.get(key)
+        if not fixed and (len(currencies) > 1 or (has_plus and not are_amounts)):
+            return False
+        # Whole numbers may be phone numbers that have come without their plus so far.
+        may_be_phones = known is not None and known.origin == "inferred" and known.type.kind == "integer"
+        if are_amounts or not may_be_phones or self._memory.earlier(key, "plus"):
+            self._signed.add(key)
+            if has_plus:
+                self._memory.settle(key, "plus", None, "sign")
+        if currency := self._memory.earlier(key, "currency") or (min(currencies) if len(currencies) == 1 else None):
+            self.currencies[key] = currency
+            self._memory.settle(key, "currency", None, currency)
+        return True
 
-        if family == "number" and self._spec.decimal:
-            return self._spec.decimal
-        if "short year" in seen:
-            raise refusal(seen["short year"], "leaves its century open")
-        if len(clear := _clear(seen)) > 1:
-            first, second = sorted(seen[spelling] for spelling in clear)
-            raise refusal(second, f"is not written like {first.value!r} on line {first.line}")
-        if clear or not seen:
-            return next(iter(clear), "")
-        shown = next(filter(None, beside), set())
-        # Where commas separate the columns, another column's `1,2` is as likely a list as a number.
-        if len(shown) == 1 and not (shown == {","} and delimiter == b","):
-            return next(iter(shown))
-        if list(seen) == ["1.234"] and not self.may_use_commas(column, delimiter) and "," not in shown:
-            return "."
-        ways = "could be day first or month first" if family == "date" else "could have decimals or thousands"
-        raise refusal(min(seen.values()), ways)
+    def _bare(self, values: pa.Array) -> pa.Array:
+        if units.have_none(values):
+            return values
+        values = units.without_percent(values) if self._spec.percent else values
+        return units.without_plus(units.without_currency(values))
 
-    def _respelled(self, values: pa.Array, family: Family, choice: str) -> pa.Array:
-        if family == "number":
-            return number_formats.plainly(values, choice)
-        return date_formats.in_iso(values, self._date_forms if self._spec.date_format else date_formats.FORMS[choice])
+    def _plain_numbers(self, key: str, values: pa.Array, mark: str) -> pa.Array:
+        if units.have_none(values):
+            return number_formats.plainly(values, mark)
+        bare = units.without_percent(values) if self._spec.percent else values
+        is_percentage = pc.not_equal(bare, values)
+        bare = units.without_currency(bare, self.currencies[key]) if key in self.currencies else bare
+        plain = number_formats.plainly(units.without_plus(bare) if key in self._signed else bare, mark)
+        return pc.if_else(is_percentage, units.hundredths(plain), plain) if self._spec.percent == "fraction" else plain
 
-
-def _clear(seen: Iterable[str]) -> list[str]:
-    return [spelling for spelling in seen if any(spelling in choices for choices in _CHOICES.values())]
+    def _plain_dates(self, key: str, values: pa.Array, order: str) -> pa.Array:
+        dates = date_formats.in_iso(values, self._date_forms if self.date_formats else date_formats.FORMS[order])
+        counts_days = EXCEL in self._spec.date_format and self._target.fixed_type(key)
+        return date_formats.from_day_counts(dates) if counts_days else dates
 
 
 def delimiter_of(rows: pa.Table) -> bytes | None:
     return (rows.schema.metadata or {}).get(DELIMITER)
+
+
+def stored_as_numbers(field: pa.Field) -> bool:
+    metadata = field.metadata or {}
+    return CANONICAL in metadata or metadata.get(OWN_TYPE, b"text") != b"text"

@@ -7,6 +7,7 @@ from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError, suggest
 from milkrun.core.text import some
 from milkrun.tasks.context import TaskContext
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import FILE_COLUMN
 from milkrun.tasks.load.read import ParsedFiles
 from milkrun.tasks.load.target import Target, TargetColumn, same_type
@@ -25,16 +26,20 @@ def plan_columns(context: TaskContext, spec: Load, target: Target, reading: Pars
     names, warnings = _match_headers(spec, target, reading)
     if reading.rejects.skipped:
         return SchemaPlan({}, [])
-    for name in spec.columns:
-        if name.lower() not in names and name.lower() not in target.columns:
-            raise MilkrunError(f'"columns" names "{name}", which no file has; {suggest(name, names.values())}')
+    for by, named in {"columns": spec.columns, "decimal": spec.decimal}.items():
+        for name in named if isinstance(named, dict) else ():
+            if name.lower() not in names and name.lower() not in target.columns:
+                raise MilkrunError(f'"{by}" names "{name}", which no file has; {suggest(name, names.values())}')
     for key in set(map(str.lower, spec.key)) - set(target.columns):
         if key in names and reading.evidence[key].after_point:  # As numbers, the keys 1.1 and 1.10 would be one.
             reading.evidence[key] = TEXT
-            reading.spellings.families.pop(key, None)
+            reading.spellings.load_as_written(key)
     columns = {key: _planned(context, target, name, reading.evidence[key]) for key, name in names.items()}
     if target.existing and (added := [names[key] for key in names if key not in target.columns]):
         warnings.append(f"added to {target.name}: {_listed(added)}")
+    for key, column in columns.items():
+        if key in target.columns and column.type.kind == "text" != target.columns[key].type.kind:
+            warnings.append(f'the column "{column.name}" of {target.name} is text from now on, as "columns" declares')
     return SchemaPlan(columns, warnings)
 
 
@@ -50,7 +55,7 @@ def _match_headers(spec: Load, target: Target, reading: ParsedFiles) -> tuple[di
         if not header and not reading.row_counts[number]:  # Such as the JSON [].
             continue
         if problem := _header_problem(spec, target, header, absent, list(new.values()) if known else []):
-            reading.rejects.refuse_file(number, MilkrunError(f"{file} {problem}"))
+            reading.rejects.refuse_file(number, refusal(f"{file} {problem[0]}", problem[1], file=file))
             continue
         if absent:
             lacking.setdefault(_listed(absent), []).append(file)
@@ -60,18 +65,21 @@ def _match_headers(spec: Load, target: Target, reading: ParsedFiles) -> tuple[di
     return filled, warnings + ([f"left out: {_listed(list(ignored.values()))}"] if ignored else [])
 
 
-def _header_problem(spec: Load, target: Target, header: list[str], absent: list[str], new: list[str]) -> str:
+def _header_problem(
+    spec: Load, target: Target, header: list[str], absent: list[str], new: list[str]
+) -> tuple[str, list[Advice]] | None:
     if absent and new:
         return (
             f"lacks {_listed(absent)} and brings {_listed(new)}, which looks like a rename; "
             f"correct its header, or rename or add the column in {target.name}"
-        )
+        ), []
     if new and spec.new_columns == "fail":
-        return f'brings {_listed(new)}, which {target.name} does not have; add it there, or change "new_columns"'
+        ways = [Advice("to add it", {"new_columns": "add"}), Advice("to leave it out", {"new_columns": "ignore"})]
+        return f"brings {_listed(new)}, which {target.name} does not have", ways
     for name in spec.key:
         if name.lower() not in map(str.lower, header):
-            return f'has no column "{name}" for the key; {suggest(name, header)}'
-    return ""
+            return f'has no column "{name}" for the key; {suggest(name, header)}', []
+    return None
 
 
 def _listed(names: list[str]) -> str:
@@ -86,6 +94,8 @@ def _planned(context: TaskContext, target: Target, name: str, evidence: Evidence
     inferred = TargetColumn(name, evidence.type, "inferred" if evidence.has_values else "empty")
     if column is None:
         return inferred
+    if column.origin == "inferred" and name.lower() in target.declared:  # It is to become text.
+        return column._replace(type=target.declared[name.lower()])
     if column.origin == "declared" or not evidence.has_values:
         return column
     if column.origin == "empty":  # A statement may have filled it since.

@@ -40,6 +40,19 @@ class Target(NamedTuple):
         """The name for SQL, where `name` is as the user wrote it."""
         return self.existing.name if self.existing else self.dialect.new_table_name(self.name)
 
+    def fixed_type(self, key: str) -> ColumnType | None:
+        """None for a column whose type the files will decide."""
+        column = self.columns.get(key)
+        return self.declared.get(key) or (column.type if column and column.origin != "empty" else None)
+
+    def may_become_text(self, key: str) -> bool:
+        """Whether `columns` can declare it so. As text, a stored 1.50 may not be the 1.5 that its file had."""
+        column = self.columns.get(key)
+        if column is None or column.type.kind == "text":
+            return True
+        prints_alike = column.type.kind in ("integer", "decimal", "date", "boolean") and not column.type.scale
+        return column.origin == "inferred" and prints_alike and (key, "currency") not in self.conventions
+
 
 def read_target(warehouse: Warehouse, name: TableName, spec: Load) -> Target:
     declared = {column.lower(): type_declared_as(text) for column, text in spec.columns.items()}
@@ -47,12 +60,13 @@ def read_target(warehouse: Warehouse, name: TableName, spec: Load) -> Target:
     target = Target(name, warehouse.dialect, table, {}, declared, read_conventions(warehouse, name) if table else {})
     comments = warehouse.column_comments(table.name) if table else {}
     for column_name, column_type in table.columns if table else []:
-        column = TargetColumn(column_name, column_type, "declared")
-        if wanted := declared.get(column_name.lower()):
-            _require_type(target, column, wanted)
-        else:
-            column = _with_origin(column, comments.get(column_name), warehouse.dialect)
-        target.columns[column_name.lower()] = column
+        key, column = column_name.lower(), TargetColumn(column_name, column_type, "declared")
+        target.columns[key] = _with_origin(column, comments.get(column_name), warehouse.dialect)
+        if wanted := declared.get(key):
+            to_text = wanted.kind == "text" != column_type.kind and not spec.native
+            if not (to_text and target.may_become_text(key)):
+                _require_type(target, column, wanted)
+                target.columns[key] = column
     return target
 
 

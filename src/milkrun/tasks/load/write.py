@@ -68,6 +68,8 @@ class TableWriter:
             elif before and not same_type(before.type, column.type):
                 name = self._name(column.name)
                 values = f"NULLIF(trim({name}), '')" if before.origin == "empty" else name
+                if column.type.kind == "text":
+                    values = target.dialect.text(name, before.type)
                 warehouse.retype_column(target.place, Column(column.name, column.type), values)
             if column.origin != "declared" and column != before and not is_wide:
                 warehouse.comment_on_column(target.place, column.name, column.comment(target.dialect))

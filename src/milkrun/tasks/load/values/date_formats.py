@@ -7,6 +7,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from milkrun.core import clock
 from milkrun.core.dateformats import MONTHS, TIME_OF_DAY, date_pattern
 from milkrun.tasks.load.values import times
 from milkrun.tasks.load.values.text import every, matches, where
@@ -23,7 +24,16 @@ _CLEAR = [
 _DAY_FIRST = rf"{_DAY}[/.-]{_MONTH}[/.-]{_YEAR}{TIME_OF_DAY}"
 _MONTH_FIRST = rf"{_MONTH}[/.-]{_DAY}[/.-]{_YEAR}{TIME_OF_DAY}"
 _SHORT_YEAR = rf"(?:{_DAY}/{_DAY}/|[0-3]\d\.[01]\d\.|{_DAY}[ -]{_NAME}[ -])\d\d{TIME_OF_DAY}"
-FORMS = {"day first": [*_CLEAR, _DAY_FIRST], "month first": [*_CLEAR, _MONTH_FIRST]}
+_TWO_DIGITS = r"(?P<year>\d\d)"
+_SHORT_DAY_FIRST = rf"{_DAY}[/.]{_MONTH}[/.]{_TWO_DIGITS}{TIME_OF_DAY}"
+_SHORT_MONTH_FIRST = rf"{_MONTH}[/.]{_DAY}[/.]{_TWO_DIGITS}{TIME_OF_DAY}"
+_SHORT_NAMED = rf"{_DAY}[ -]{_NAME}[ -]{_TWO_DIGITS}{TIME_OF_DAY}"
+_ORDERED = {"day first": [_DAY_FIRST, _SHORT_DAY_FIRST], "month first": [_MONTH_FIRST, _SHORT_MONTH_FIRST]}
+FORMS = {order: [*_CLEAR, *forms, _SHORT_NAMED] for order, forms in _ORDERED.items()}
+
+# From 1927 to 2173. A shorter number is likelier a year.
+_DAY_COUNT = r"[1-9]\d{4}(?:[.,]\d+)?"
+_DAYS_TO_1970 = 25569
 
 
 def any_of(forms: Sequence[str]) -> str:
@@ -46,9 +56,9 @@ def are_iso(values: pa.Array) -> bool:
 
 
 def exist(values: pa.Array) -> pa.Array:
-    """Which values are a day of the calendar in either order, or leave their century open."""
+    """Which values are a day of the calendar in either order."""
     real = (matches(in_iso(values, forms), f"{times.TIMESTAMP}|{times.ZONED}") for forms in FORMS.values())
-    return reduce(pc.or_, real, matches(values, any_of([_SHORT_YEAR])))
+    return reduce(pc.or_, real)
 
 
 def fit(values: pa.Array, formats: Sequence[str]) -> pa.Array:
@@ -60,14 +70,37 @@ def orders_of(values: pa.Array) -> dict[str, pa.Array]:
     """Which values show the order of day and month, and which leave it, or the century, open."""
     distinct = pc.dictionary_encode(values)
     texts = distinct.dictionary
-    day_first, month_first = (_iso(texts, form) for form in (_DAY_FIRST, _MONTH_FIRST))
+    day_first, month_first = (pc.coalesce(*(_iso(texts, form) for form in forms)) for forms in _ORDERED.values())
     masks = {
         "day first": pc.and_(day_first.is_valid(), month_first.is_null()),
         "month first": pc.and_(month_first.is_valid(), day_first.is_null()),
         "either": pc.not_equal(day_first, month_first),
-        "short year": matches(texts, any_of([_SHORT_YEAR])),
+        **_short_years(texts),
     }
     return {order: mask.take(distinct.indices) for order, mask in masks.items()}
+
+
+def _short_years(texts: pa.Array) -> dict[str, pa.Array]:
+    """A year of two digits is plausible from 1969 to next year. Later ones could be births or due dates."""
+    is_short = matches(texts, any_of([_SHORT_DAY_FIRST, _SHORT_MONTH_FIRST, _SHORT_NAMED]))
+    if not is_short.true_count:
+        return {}
+    years = "|".join(f"{year % 100:02}" for year in range(1969, clock.now().year + 2))
+    ends_plausibly = matches(texts, any_of([rf"\d+\W\w+\W(?:{years}){TIME_OF_DAY}"]))
+    starts_plausibly = matches(texts, any_of([rf"(?:{years})\W(?:0[1-9]|1[0-2]|{_NAME})\W{_DAY}{TIME_OF_DAY}"]))
+    return {
+        "far year": pc.and_not(is_short, ends_plausibly),
+        "year open": pc.and_(is_short, starts_plausibly),
+        "year last": pc.and_not(is_short, starts_plausibly),
+    }
+
+
+def from_day_counts(values: pa.Array) -> pa.Array:
+    """A spreadsheet's 45407 in ISO, with a fraction as the time to the second. Other values stay as they are."""
+    days = pc.replace_substring(where(matches(values, _DAY_COUNT), values), ",", ".").cast(pa.float64())
+    seconds = pc.round(pc.multiply(pc.subtract(days, _DAYS_TO_1970), 86400)).cast(pa.int64())
+    moments = pc.replace_substring(seconds.cast(pa.timestamp("s")).cast(pa.string()), " 00:00:00", "")
+    return pc.coalesce(moments, values)
 
 
 def in_iso(values: pa.Array, forms: Sequence[str]) -> pa.Array:

@@ -46,6 +46,11 @@ def are_plain(values: pa.Array) -> bool:
     return numbers.only_holds(values, "0123456789.-") and not pc.any(pc.ends_with(values, "-")).as_py()
 
 
+def show_point(plain: pa.Array) -> bool:
+    """Whether one of these plain numbers has a point that cannot separate thousands."""
+    return bool(pc.match_substring_regex(plain, r"\.(?:\d\d?|\d{4,})\z|(?:\A-?0|\d{4})\.\d").true_count)
+
+
 def marks_of(values: pa.Array) -> dict[str, pa.Array]:
     """Which values show a decimal point, which a comma, and which could be read with either."""
     if every(pc.ascii_is_decimal(values)):

@@ -4,6 +4,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 NO_TEXT = pa.scalar(None, pa.string())
+# A formula that keeps a spreadsheet from dropping a code's zeros.
+_WRAPPED = '="([^"]*)"'
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:
@@ -17,6 +19,21 @@ def unpadded(values: pa.Array) -> pa.Array:
     if pc.min(pc.binary_length(trimmed)).as_py() == 0:
         return pc.if_else(pc.equal(trimmed, ""), NO_TEXT, trimmed)
     return trimmed
+
+
+def has_wrappers(cells: pa.Array) -> bool:
+    """Whether a cell is written like `="00501"`. A look at the bytes for `=` costs far less than a kernel."""
+    _, offsets, data = cells.buffers()
+    if not len(cells) or data is None:
+        return False
+    ends = memoryview(offsets).cast("B")[: 4 * (cells.offset + len(cells) + 1)].cast("i")
+    return b"=" in data[ends[cells.offset] : ends[-1]].to_pybytes() and bool(matches(cells, _WRAPPED).true_count)
+
+
+def unwrapped(cells: pa.Array) -> pa.Array:
+    if not has_wrappers(cells):
+        return cells
+    return pc.if_else(pc.equal(cells, '=""'), NO_TEXT, pc.replace_substring_regex(cells, rf"\A{_WRAPPED}\z", r"\1"))
 
 
 def matches(values: pa.Array, pattern: str) -> pa.Array:
