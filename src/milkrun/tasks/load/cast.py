@@ -104,8 +104,8 @@ class _Converted(NamedTuple):
         return bool(pc.any(pc.equal(self.good[FILE_NUMBER], file_number)).as_py())
 
     def starts_by(self, file_number: int) -> bool:
-        firsts = [rows[0].as_py() for rows in (self.good[FILE_NUMBER], self.bad[0] if self.bad else ()) if len(rows)]
-        return min(firsts, default=0) <= file_number
+        files = [self.good[FILE_NUMBER], *([self.bad["file_number"]] if self.bad else [])]
+        return min((each[0].as_py() for each in files if len(each)), default=0) <= file_number
 
 
 class Conversion:

@@ -134,9 +134,12 @@ class TypeInference:
             return ColumnFacts(TEXT)  # Codes, even if none starts with 0 today.
         if family := self._odd_spelling(rows, field, cells, evidence):
             return ColumnFacts(evidence, family)
-        has_fractions = kind in ("decimal", "float") or bool(evidence.after_point)
-        # The first values will do: a point that is missed can only make a later file stop.
-        shows_point = has_fractions and not stored_as_numbers(field) and number_formats.show_point(cells[:1000])
+        if stored_as_numbers(field) or not (kind in ("decimal", "float") or evidence.after_point):
+            return ColumnFacts(evidence)
+        if self._spec.decimal_of(name):
+            shows_point = bool(pc.match_substring(cells, ".").true_count)
+        else:  # The first values will do: a point that is missed can only make a later file stop.
+            shows_point = number_formats.show_point(cells[:1000])
         return ColumnFacts(evidence, None, shows_point, delimiter)
 
     def _odd_spelling(self, rows: pa.Table, field: pa.Field, cells: pa.Array, evidence: Evidence) -> Family | None:
