@@ -122,10 +122,11 @@ def test_totals_are_bad_rows_and_honest_rows_are_not(project, load, rows, bad):
 
 
 def test_between_semicolons_another_columns_point_does_not_make_thousands(project, load):
-    load("Beleg;Liter;Lat\n1;41,25;52.52\n")
     second = "Beleg;Liter;Lat\n2;38,125;48.13\n"
     assert "could have decimals or thousands" in load(second, name="b.csv", code=1).err
-    assert project.sql("select Liter from t") == [("41.25",)]
+    load("Beleg;Liter;Lat\n1;41,25;52.52\n")
+    load(second, name="b.csv")
+    assert project.sql("select Liter from t order by Beleg") == [("41.250",), ("38.125",)]
 
 
 @pytest.mark.parametrize(
