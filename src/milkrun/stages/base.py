@@ -1,15 +1,17 @@
 """What milkrun asks of a place where files live."""
 
 import copy
+import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
 from milkrun.core.errors import MilkrunError
 from milkrun.core.stop import Stop
+from milkrun.stages.open_files import WritingProcess
 
 LONGEST_LINK = timedelta(days=7)
 
@@ -20,6 +22,17 @@ class StageFile(NamedTuple):
     modified: float  # seconds since the epoch
     # Changes whenever the contents may have: an ETag, or the size and time of the last change.
     version: str
+    # The same for the same bytes, however often they are uploaded. Empty where a listing has no such hash.
+    checksum: str = ""
+
+
+def modified_in(version: str) -> float | None:
+    """The time in a version from a folder, an SFTP server or a Snowflake stage. Those of a bucket hold none."""
+    if found := re.fullmatch(r"\d+:(\d+):\d+", version):
+        seconds, nanoseconds = divmod(int(found[1]), 10**9)
+        return seconds + nanoseconds * 1e-9  # As os.stat rounds it.
+    found = re.fullmatch(r"(?:\d+:|.+-\d+-)(\d+(?:\.\d+)?)", version)
+    return float(found[1]) if found else None
 
 
 class Link(NamedTuple):
@@ -52,6 +65,10 @@ class Stage(ABC):
 
     @abstractmethod
     def stat(self, path: str) -> StageFile | None: ...
+
+    def writers(self, paths: Collection[str]) -> dict[str, list[WritingProcess]]:
+        """Those of the files that are open for writing, as far as the stage can tell."""
+        return {}
 
     def open(self, path: str) -> BinaryIO:
         """A copy, so that an error is raised here and not in the middle of the caller's reading."""

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from stat import S_ISREG
@@ -12,6 +12,7 @@ from typing import BinaryIO
 from milkrun.core.errors import MilkrunError
 from milkrun.core.paths import require_writable, stage_path
 from milkrun.stages.base import Stage, StageFile
+from milkrun.stages.open_files import WritingProcess, writers_of
 
 _TRANSIENT = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EBUSY)
 
@@ -39,6 +40,10 @@ class FolderStage(Stage):
     def stat(self, path: str) -> StageFile | None:
         with self._at(path, "read") as file:
             return _described(path, file.stat()) if file.is_file() else None
+
+    def writers(self, paths: Collection[str]) -> dict[str, list[WritingProcess]]:
+        places = {f"{self._folder}/{path}": path for path in paths}
+        return {places[place]: processes for place, processes in writers_of(places).items()}
 
     def open(self, path: str) -> BinaryIO:
         with self._at(path, "read") as file:

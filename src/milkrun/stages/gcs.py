@@ -62,4 +62,5 @@ class GcsStage(BucketStage):
 
 
 def _described(item: dict[str, Any]) -> StageFile:
-    return StageFile(item["name"], item["size"], item["mtime"].timestamp(), str(item["generation"]))
+    checksum = item.get("md5Hash") or ""  # A composite object has none.
+    return StageFile(item["name"], item["size"], item["mtime"].timestamp(), str(item["generation"]), checksum)

@@ -46,7 +46,8 @@ class SnowflakeStage(Stage):
             if name.startswith(start) and not name.endswith("/"):
                 modified = parsedate_to_datetime(row["last_modified"]).timestamp()
                 version = f"{row['md5']}-{row['size']}-{modified:.0f}"
-                yield StageFile(name.removeprefix(self._prefix), int(row["size"]), modified, version)
+                checksum = f"{row['md5']}-{row['size']}" if row["md5"] else ""
+                yield StageFile(name.removeprefix(self._prefix), int(row["size"]), modified, version, checksum)
 
     def stat(self, path: str) -> StageFile | None:
         stage_path(path)

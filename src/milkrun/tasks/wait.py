@@ -14,8 +14,9 @@ from milkrun.core.units import Duration
 from milkrun.core.waiting import Waiting
 from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.tasks.fresh_files import FreshFiles, Match
-from milkrun.tasks.load.discover import FileSelection, settled
+from milkrun.tasks.load.discover import FileSelection, Source
 from milkrun.tasks.load.ledger import LoadedFile, loaded_files
+from milkrun.tasks.load.readiness import lacking, settled
 from milkrun.tasks.load.task import MOST_LISTED
 from milkrun.tasks.pauses import pausing
 
@@ -45,8 +46,10 @@ def _wait_for_files(context: TaskContext, spec: Wait) -> TaskResult:
             for pattern in patterns:
                 pattern.record()
             paths = sorted({match.path for pattern in patterns for match in pattern.counted})
-            return TaskResult(f"found {some(paths, 3)}", {"files": paths[:MOST_LISTED], "file_count": len(paths)})
-    if len(unmet) == 1 and not unmet[0].matches:
+            details = {"files": paths[:MOST_LISTED], "file_count": len(paths)}
+            left = [f"not counted: {lacking(pattern.unmarked)}" for pattern in patterns if pattern.unmarked]
+            return TaskResult(f"found {some(paths, 3)}", details, left)
+    if len(unmet) == 1 and not (unmet[0].matches or unmet[0].unmarked):
         return unmet[0].selection.missing(_how_late(context))
     return _give_up(spec, "; ".join(pattern.shortfall() for pattern in unmet))
 
@@ -80,11 +83,18 @@ class _AwaitedFiles:
         self._fresh = FreshFiles(context, self.selection, spec.count, ledgers.of_own_loads()) if is_fresh else None
         self.matches: list[Match] = []
         self.counted: list[Match] = []
+        self.unmarked: list[Source] = []
 
     def look(self) -> bool:
         """Whether enough files are there."""
-        present = list(map(Match.in_stage, settled(self._context, self._spec.settle, self.selection.sources)))
-        return self._suffices(present) or self._suffices([*present, *self._gone({each.location for each in present})])
+        sources = settled(self._context, self._spec.settle, self.selection.sources)
+        self.unmarked = [source for source in sources if source.lacks]
+        if self.unmarked:  # A file that is loaded as it stands needs no marker.
+            loaded = {(file.location, file.version) for file in self._ledgers.of_own_loads()}
+            self.unmarked = [each for each in self.unmarked if (each.location, each.file.version) not in loaded]
+        unmarked = {source.location for source in self.unmarked}
+        present = [Match.in_stage(source) for source in sources if source.location not in unmarked]
+        return self._suffices(present) or self._suffices([*present, *self._gone({each.location for each in sources})])
 
     def record(self) -> None:
         if self._fresh:
@@ -94,16 +104,19 @@ class _AwaitedFiles:
         number = self._spec.count - len(self.counted)
         files = "more file" if self.counted else "new file" if self.matches else "file"
         is_plain = number == 1 and not self.matches
-        return self.selection.text if is_plain else f"{count(number, files)} like {self.selection.text}"
+        what = self.selection.text if is_plain else f"{count(number, files)} like {self.selection.text}"
+        return f"{what} ({lacking(self.unmarked)})" if self.unmarked else what
 
     def shortfall(self) -> str:
         place = self._context.stage(str(self._spec.stage)).location()
         used = sorted({match.path for match in self.matches} - {match.path for match in self.counted}, reverse=True)
-        files = "new file" if used else "file"
+        files = "ready file" if self.unmarked else "new file" if used else "file"
         found = f"only {len(self.counted):,} of {count(self._spec.count, files)}" if self.counted else f"no {files}"
         verb = "match" if len(self.counted) > 1 else "matches"
         message = f'{found} in {place} {verb} "{self.selection.text}"{_how_late(self._context)}'
-        if used:
+        if self.unmarked:
+            message += f", since {lacking(self.unmarked)}"
+        elif used:
             message += f' (another run has used {some(used, 3)}); to accept such a file, add "fresh: false"'
         return message
 

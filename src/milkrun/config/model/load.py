@@ -139,6 +139,8 @@ class Wait(Files, kw_only=True):
     """How many files each pattern must match."""
     fresh: bool | None = None
     """Whether only files that no other run has used count. Default: yes, unless the pattern holds the run's date."""
+    ready: str | None = None
+    """A marker that must exist before a file counts, such as `{name}.done` or `{stem}.ok`."""
     interval: Duration | None = None
     """The pause between looks. Default: it grows from a quarter of a second to 30 seconds."""
 
@@ -156,7 +158,9 @@ class Wait(Files, kw_only=True):
             yield "pattern", "the list is empty; give at least one pattern"
         if self.interval is not None and self.interval <= 0:
             yield "interval", "the pause between looks must be more than 0; write it like 30s or 5m"
-        for key, usual in {"stage": None, "count": 1, "fresh": None}.items():
+        if self.ready and companion_of("x.y", self.ready) == "x.y":
+            yield "ready", f'"{self.ready}" is the file itself; write it like "{{name}}.done"'
+        for key, usual in {"stage": None, "count": 1, "fresh": None, "ready": None}.items():
             if self.sql is not None and getattr(self, key) != usual:
                 yield key, f'"{key}" has no effect beside "sql"; remove it'
 

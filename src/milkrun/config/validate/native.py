@@ -21,7 +21,7 @@ _Found = Iterator[tuple[KeyPath, str]]
 
 # What is honoured is listed, so that a new key is refused until it is.
 _LOAD_KEYS = {*Files.__struct_fields__, "native", "table", "mode", "key", "columns", "on_change", "purge"}
-_LOAD_KEYS |= {"delimiter", "header", "trim", "null_values"}
+_LOAD_KEYS |= {"delimiter", "header", "trim", "null_values", "duplicates", "order_by", "allow_empty", "ready"}
 _REPORT_KEYS = {"native", "query", "stage", "path", "name", "if_empty", "csv", "send"}
 
 
@@ -72,7 +72,7 @@ def _load(load: Load) -> _Found:
     # These say what a native load does anyway.
     agreeing = {key for key, value in (("format", "csv"), ("new_columns", "fail")) if getattr(load, key) == value}
     yield from _refused(load, Load(table=""), _LOAD_KEYS | agreeing)
-    if ending := re.search(r"\.(jsonl?|ndjson|parquet|xlsx|zip)(\.\w+)?$", load.pattern or "", re.IGNORECASE):
+    if ending := re.search(r"\.(jsonl?|ndjson|parquet|xls[xmb]?|ods|zip)(\.\w+)?$", load.pattern or "", re.IGNORECASE):
         yield ("pattern",), f'a native load reads only CSV, not {ending[0]}; remove "native"'
 
 

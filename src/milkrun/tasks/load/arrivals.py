@@ -12,8 +12,9 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.parallel import in_parallel
 from milkrun.stages.base import changed_while_read
 from milkrun.tasks.context import TaskContext
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.discover import Source, stage_folders
-from milkrun.tasks.load.ledger import LedgerEntry
+from milkrun.tasks.load.ledger import LedgerEntry, skipped_copies
 
 
 class Arrival(NamedTuple):
@@ -47,6 +48,7 @@ class LoadPlan:
             self._by_location[entry.location].append(entry)
         self._by_name = {entry.file: entry for entry in entries}
         self._names = set(self._by_name)
+        self._copies = skipped_copies(entries)
         self.arrivals: list[Arrival] = []
         # The files whose very contents are loaded already, with their entries as they should now be.
         self.present: list[tuple[Source, LedgerEntry]] = []
@@ -98,6 +100,10 @@ class LoadPlan:
             if same.purge == "done":
                 self.warnings.append(f"{source.name} has come again with the same contents, and was not loaded twice")
             return
+        if (copy := same or known) and copy.file in self._copies and (same or copy.purge != "done"):
+            # It gave no rows, so there are none to replace.
+            self.arrivals.append(Arrival(source, path, seen._replace(file=copy.file), loaded_before=False))
+            return
         if known and not same and known.purge != "done" and spec.mode == "append" and not self._context.options.reload:
             if spec.on_change == "skip":
                 self.warnings.append(
@@ -105,11 +111,15 @@ class LoadPlan:
                 )
                 return
             if spec.on_change in (None, "fail"):
-                raise MilkrunError(
+                # With `purge`, a correction cannot be told from a new file, so `replace` is refused.
+                corrections = (
+                    [] if spec.purge else [Advice("if changes are always corrections", {"on_change": "replace"})]
+                )
+                raise refusal(
                     f"{source.name} has changed since it was loaded into {self._context.render(spec.table)}. "
-                    'If it is a correction, run with --reload to replace its rows, or set "on_change: replace". '
-                    'If it holds only further rows, give it a name of its own, or set "on_change: append"',
-                    details={"needs_reload": True},
+                    "If it is a correction, run with --reload to replace its rows",
+                    [*corrections, Advice("if it holds only further rows", {"on_change": "append"})],
+                    needs_reload=True,
                 )
         appends = spec.on_change == "append" and not self._context.options.reload
         is_another_file = known and (known.purge == "done" or appends) and spec.mode != "replace"
@@ -142,14 +152,19 @@ class LoadPlan:
 
 
 class NativeLoadPlan(LoadPlan):
-    """Nothing is fetched, so the stage's version of a file stands in for the hash of its contents."""
+    """Nothing is fetched, so the stage's checksum of a file, or else its version, stands in for the hash."""
 
     def make(self, sources: Sequence[Source], scratch: Path) -> None:
+        # A file may have been noted under another hash. On Snowflake its version starts with its checksum.
+        digests = {entry.version.rpartition("-")[0]: entry.sha256 for entry in self._by_name.values()}
+        unchanged = {}
         for source in sources:
-            known, version = self._latest(source), source.file.version
-            self._classify(
-                source, scratch, known.sha256 if known and known.version == version else f"version {version}"
-            )
+            if (known := self._latest(source)) and known.version == source.file.version:
+                unchanged[source.location] = digests[source.file.checksum] = known.sha256
+        for source in sources:
+            checksum, version = source.file.checksum, source.file.version
+            digest = digests.get(checksum, f"checksum {checksum}") if checksum else f"version {version}"
+            self._classify(source, scratch, unchanged.get(source.location, digest))
 
 
 def digest_of(source: Source, path: Path) -> str:

@@ -1,25 +1,22 @@
-"""Finds the files that a wait or a load means, once they have stopped changing."""
+"""Finds the files that a wait or a load means."""
 
 import re
-import time
 from collections.abc import Callable, Iterable, Sequence
-from datetime import timedelta
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from milkrun.config.model.load import Files
-from milkrun.core import clock
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.paths import stage_path
 from milkrun.core.text import some
-from milkrun.core.units import Duration
 from milkrun.core.variables import VARIABLE
-from milkrun.core.waiting import Waiting
 from milkrun.stages.base import Stage, StageFile
 from milkrun.stages.folder import FolderStage
 from milkrun.tasks.context import TaskContext, TaskResult
-from milkrun.tasks.pauses import pausing
+from milkrun.tasks.load.advice import Advice, refusal
+from milkrun.tasks.load.markers import Markers
 
 
 class Source(NamedTuple):
@@ -29,6 +26,16 @@ class Source(NamedTuple):
     name: str
     # Its identity: the same through whichever stage it is reached.
     location: str
+    # Its marker and its control file, as far as they are there.
+    markers: tuple[StageFile, ...] = ()
+    # The one that it still waits for, in words.
+    lacks: str = ""
+
+    def with_markers(self, markers: Markers, find: Callable[[str], StageFile | None]) -> "Source":
+        if not (paths := markers.paths(self.file.path)):
+            return self
+        found = tuple(filter(None, map(find, paths)))
+        return self._replace(markers=found, lacks=markers.lack(self.file, found))
 
     def is_unchanged(self) -> bool:
         now = self.stage.stat(self.file.path)
@@ -42,6 +49,7 @@ class FileSelection:
         self._stage = context.stage(str(files.stage))
         self._folder = _folder_location(self._stage.location(), context.resources.environment.root)
         self._if_missing = files.if_missing
+        self._markers = Markers(context.task)
         self._prefix = ""
         self._matches: Callable[[str], object]
         if files.regex is not None:
@@ -59,8 +67,16 @@ class FileSelection:
             self._prefix = re.split(r"[*?[]|[^\W\d_]" if files.ignore_case else r"[*?[]|\.[^/]*$", self.text)[0]
 
     def sources(self) -> list[Source]:
-        found = sorted(file for file in self._stage.files(self._prefix) if self._matches(file.path))
-        return [Source(self._stage, file, file.path, self._folder + file.path) for file in found]
+        listed = {file.path: file for file in self._stage.files(self._prefix)}
+        markers = self._markers.among(listed)
+
+        @cache
+        def find(path: str) -> StageFile | None:
+            return listed.get(path) if path.startswith(self._prefix) else self._stage.stat(path)
+
+        found = sorted(file for path, file in listed.items() if self._matches(path) and path not in markers)
+        sources = (Source(self._stage, file, file.path, self._folder + file.path) for file in found)
+        return [source.with_markers(self._markers, find) for source in sources]
 
     def among(self, locations: Iterable[str]) -> list[str]:
         """The paths of the matching files, whether or not they are still in the stage."""
@@ -74,22 +90,26 @@ class FileSelection:
             return TaskResult(message, {"rows": 0, "files": []}, skipped=self._if_missing == "skip")
         nearby = sorted(file.path for file in self._stage.files(self._prefix[: self._prefix.rfind("/") + 1]))
         seen = f"it holds {some(nearby[::-1], 3)}" if nearby else "the folder is empty or missing"
-        raise MilkrunError(f'{message} ({seen}); if the file is optional, add "if_missing: skip"')
+        raise refusal(f"{message} ({seen})", [Advice("if the file is optional", {"if_missing": "skip"})])
 
 
 def local_sources(context: TaskContext, paths: Sequence[Path]) -> list[Source]:
     """A file inside one of the project's folder stages gets the name that it has there."""
     environment = context.resources.environment
     folders = stage_folders(context)
-    sources = {}
+    sources, markers = {}, Markers(context.task)
+    stage_of = cache(lambda folder: FolderStage(folder, environment.root))
     for path in paths:
-        stage = FolderStage(path.absolute().parent, environment.root)
+        stage = stage_of(path.absolute().parent)
         if not (file := stage.stat(path.name)):
             raise UsageError(f'there is no file "{path}"')
         location = _folder_location(stage.location(), environment.root) + path.name
         names = [location.removeprefix(folder) for folder in folders if _is_inside(location, folder)]
-        sources[location] = Source(stage, file, min(names, key=len, default=location), location)
-    return [sources[location] for location in sorted(sources)]
+        source = Source(stage, file, min(names, key=len, default=location), location)
+        sources[location] = source.with_markers(markers, stage.stat)
+    if not (data := sorted(sources.keys() - markers.among(sources))):
+        raise UsageError("these are only markers or control files; name the files that they go with")
+    return [sources[location] for location in data]
 
 
 def stage_folders(context: TaskContext) -> list[str]:
@@ -129,45 +149,3 @@ def _fits(names: list[str], patterns: list[str]) -> bool:
     if pattern == "**":
         return _fits(names, rest or ["*"]) or (visible and _fits(names[1:], patterns))
     return visible and (names[0] == pattern or fnmatchcase(names[0], pattern)) and _fits(names[1:], rest)
-
-
-_PATIENCE = Duration(1800)
-
-
-def settled(context: TaskContext, settle: Duration, look: Callable[[], list[Source]]) -> list[Source]:
-    """The files that were there at first, once each is still. Leaving a fresh one out would hide it from the run."""
-    sources, started = look(), time.monotonic()
-    awaited = {source.location for source in sources}
-    # A server's clock may be ahead of ours, so having watched a file for long enough counts too.
-    watched_since: dict[tuple[str, str], float] = {}
-
-    def time_left(source: Source) -> float:
-        watched = time.monotonic() - watched_since.setdefault((source.location, source.file.version), time.monotonic())
-        return settle - max(time.time() - source.file.modified, watched) if source.stage.writes_in_place else 0
-
-    def unsettled() -> list[Source]:
-        return [source for source in sources if source.location in awaited and time_left(source) > 0]
-
-    def look_again() -> None:
-        nonlocal sources, awaited
-        sources = look()
-        # One that has vanished may have been renamed on completion, so its successor is awaited instead.
-        if not awaited <= (present := {source.location for source in sources}):
-            awaited = present
-
-    files, patience = context.task.load or context.task.wait, timedelta(seconds=max(_PATIENCE, 2 * settle))
-    place = f" in {files.stage}" if files and files.stage else ""
-    until = None if context.task.load and context.task.timeout else clock.now() + patience
-    while unsettled():
-        with pausing(context) as paused:
-            while fresh := unsettled():
-                names = some([source.name for source in fresh], 3)
-                if until and time.monotonic() - started > patience.total_seconds():
-                    message = f"{names} kept changing for {_PATIENCE}; run again once it is complete"
-                    raise MilkrunError(message, retryable=True)
-                paused.waiting(Waiting("waiting", f"{names}{place} to be still for {settle}", until))
-                context.resources.release_idle()
-                context.stop.sleep(max(map(time_left, fresh)))
-                look_again()
-        look_again()  # The run may have waited long for its place.
-    return [source for source in sources if time_left(source) <= 0]

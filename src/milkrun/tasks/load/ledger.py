@@ -28,6 +28,17 @@ class LedgerEntry(NamedTuple):
     # The keys that picked a sheet, a member or records of the file, as JSON. Empty if there were none.
     part: str = ""
 
+    @property
+    def contents(self) -> tuple[str, str]:
+        """Files with equal contents give the same rows."""
+        return self.sha256, self.part
+
+
+def skipped_copies(entries: Sequence[LedgerEntry]) -> set[str]:
+    """The files that `duplicates: skip` has passed over. They are noted with no rows."""
+    with_rows = {entry.contents for entry in entries if entry.row_count}
+    return {entry.file for entry in entries if not entry.row_count and entry.contents in with_rows}
+
 
 _TEXT, _INTEGER, _MOMENT = ColumnType("text"), ColumnType("integer"), ColumnType("timestamptz")
 COLUMNS = [
@@ -60,8 +71,8 @@ def loaded_files(warehouse: Warehouse) -> list[LoadedFile]:
     names = ", ".join(map(warehouse.dialect.name, LoadedFile._fields))
     rows = warehouse.fetch(f"SELECT {names} FROM {warehouse.dialect.table(LEDGER)}").rows
     files = (LoadedFile(*row) for row in rows)
-    # A native load reads nothing, and notes the file's version in place of a hash.
-    return [file._replace(sha256="") if file.sha256.startswith("version ") else file for file in files]
+    # A native load reads nothing, and notes the file's version or the stage's checksum in place of a hash.
+    return [file._replace(sha256="") if file.sha256.startswith(("version ", "checksum ")) else file for file in files]
 
 
 class FileLoad(NamedTuple):

@@ -1,5 +1,6 @@
 """`native: true`: the warehouse reads the files itself, as text, and SQL proves each value before one commit."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from milkrun.config.model.load import Load
@@ -9,6 +10,7 @@ from milkrun.stages.base import changed_while_read
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import FILE_COLUMN, FILE_NUMBER, LINE
+from milkrun.tasks.load.duplicates import refuse_twins
 from milkrun.tasks.load.ledger import Ledger, LedgerEntry
 from milkrun.tasks.load.native_values import Field, exact_form
 from milkrun.tasks.load.rejects import REJECTS, forget_rejects
@@ -33,16 +35,19 @@ def transfer(
                 context.progress(f"loading file {number + 1:,} of {len(arrivals):,}")
                 rows = reader.read(arrival, number)
                 loaded.append(arrival.entry._replace(row_count=rows, purge="due" if spec.purge else ""))
+            refuse_twins(spec, loaded)
             superseded = sum(entry.row_count for entry in loaded) - reader.distinct_keys() if spec.key else 0
             with committing(warehouse, target, known):
                 writer = TableWriter(warehouse, spec, target)
                 writer.shape_as(columns)
+                values = [name for name, _ in columns if name.lower() not in map(str.lower, spec.key)]
+                warnings = writer.check(known, arrivals, loaded, [(values, lambda: nullcontext(dialect.table(typed)))])
                 writer.make_room(arrivals)
                 writer.write_from(dialect.table(typed), [column.name for column in columns])
                 if warehouse.describe(REJECTS):  # An ordinary load of these files may have left some.
                     forget_rejects(warehouse, target.name, [entry.file for entry in loaded])
                 Ledger(warehouse, target.name).record(loaded, context.run, forget_others=spec.mode == "replace")
-    return Transferred(loaded, superseded, [], [], [])
+    return Transferred(loaded, superseded, [], [], warnings)
 
 
 def _columns(spec: Load, target: Target) -> list[Column]:

@@ -1,43 +1,27 @@
 """The load task: locks the table, loads the files that are new, and purges them if asked."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
-from milkrun.core.parallel import in_parallel
 from milkrun.core.text import count, some
+from milkrun.core.units import Duration
 from milkrun.core.waiting import Waiting
 from milkrun.state.writes import EVER, TableWrite, WriteKind
 from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.tasks.footprint import table_ids_in
 from milkrun.tasks.load.arrivals import Arrival, LoadPlan, NativeLoadPlan
-from milkrun.tasks.load.discover import FileSelection, Source, local_sources, settled
-from milkrun.tasks.load.ledger import Ledger, LedgerEntry
+from milkrun.tasks.load.discover import FileSelection, Source, local_sources
+from milkrun.tasks.load.duplicates import Duplicate, without_duplicates
+from milkrun.tasks.load.file_order import FileOrder
+from milkrun.tasks.load.ledger import Ledger, LedgerEntry, skipped_copies
+from milkrun.tasks.load.purge import purge
+from milkrun.tasks.load.readiness import lacking, settled
 from milkrun.tasks.load.staging import StagingTable
 from milkrun.tasks.load.target import Target, read_target
 from milkrun.warehouses.types import TableName
-
-
-def purge(context: TaskContext, loaded: Sequence[tuple[Source, LedgerEntry]]) -> tuple[list[LedgerEntry], list[str]]:
-    """Returns the entries of the files that are gone, and a warning for each that is not."""
-
-    def delete(source: Source) -> str:
-        context.stop.check()
-        try:
-            if not source.is_unchanged():
-                return f"{source.name} was not purged, since it has changed after it was read"
-            source.stage.delete(source.file.path)
-        except MilkrunError as error:
-            return f"{source.name} was not purged: {error}"
-        return ""
-
-    sources = [source for source, _ in loaded]
-    problems = list(in_parallel(delete, sources, sources[0].stage.parallel_transfers)) if sources else []
-    gone = [entry._replace(purge="done") for (_, entry), problem in zip(loaded, problems, strict=True) if not problem]
-    return gone, list(filter(None, problems))
-
 
 MOST_LISTED = 20
 
@@ -47,7 +31,16 @@ def run_load(context: TaskContext) -> TaskResult:
     assert spec
     selection = FileSelection(context, spec)
     with table_to_itself(context, spec) as (target, entries):
-        sources = settled(context, spec.settle, selection.sources)
+        is_optional, is_loaded = spec.if_missing != "fail", _loaded_as_it_stands(entries)
+        awaits_markers = bool(context.task.timeout) and not is_optional
+        sources = settled(context, spec.settle, selection.sources, is_loaded, awaits_markers=awaits_markers)
+        if (unmarked := [source for source in sources if source.lacks]) and not is_optional:
+            raise _not_ready(unmarked, ', or give the task a "timeout" for which it waits')
+        left = [f"not loaded yet: {lacking(unmarked)}"] if unmarked else []
+        # A part of the files must not make up the whole table.
+        if unmarked and (spec.mode == "replace" or all(each.lacks or is_loaded(each) for each in sources)):
+            headline, skips = f"no new file is ready for {target.name}", spec.if_missing == "skip"
+            return TaskResult(headline, _details(target, [], 0), left, tell_owner=True, skipped=skips)
         published_by_others = _prepare_staging(context, target) if spec.mode != "replace" else set()
         # A process that died between deleting a file and noting it has left its purge as due.
         listed = {source.location for source in sources}
@@ -56,12 +49,27 @@ def run_load(context: TaskContext) -> TaskResult:
         if sources:
             if context.item and spec.mode == "replace":
                 _claim_for_row(context, target)
-            return _load(context, spec, target, entries, sources, published_by_others)
+            ready = [source for source in sources if not source.lacks]
+            result = _load(context, spec, target, entries, ready, published_by_others)
+            result.warnings[:0] = left
+            result.tell_owner |= bool(left)
+            return result
     gone = selection.among({entry.location for entry in entries})
     if not gone or context.options.reload:
         return selection.missing()
     headline = f"nothing new for {target.name}: {some(gone, 3)} loaded earlier, and no longer in the stage"
     return TaskResult(headline, _details(target, [], len(gone)))
+
+
+def _loaded_as_it_stands(entries: list[LedgerEntry]) -> Callable[[Source], bool]:
+    """By its name too, since its stage may have moved."""
+    known = {(place, each.version) for each in entries if each.purge != "done" for place in (each.location, each.file)}
+    return lambda source: not known.isdisjoint((place, source.file.version) for place in (source.location, source.name))
+
+
+def _not_ready(unmarked: list[Source], more: str = "") -> MilkrunError:
+    message = f"{lacking(unmarked)}. Nothing was loaded; run again once the sender has finished{more}"
+    return MilkrunError(message, retryable=True)
 
 
 def _prepare_staging(context: TaskContext, target: Target) -> set[str]:
@@ -82,15 +90,19 @@ def _are_new(context: TaskContext, target: Target, entries: list[LedgerEntry], a
     if not target.existing and context.footprint.staging:
         with context.warehouse(only_reads=True) as warehouse:
             entries = Ledger(warehouse, target.name).entries()
-    in_place = {entry.location for entry in entries if entry.purge != "done"}
+    copies = skipped_copies(entries)
+    in_place = {entry.location for entry in entries if entry.purge != "done" and entry.file not in copies}
     return not any(each.loaded_before or each.entry.location in in_place for each in arrivals)
 
 
 def load_local_files(context: TaskContext, paths: list[Path]) -> TaskResult:
     spec = context.task.load
     assert spec
-    sources = local_sources(context, paths)
+    sources = settled(context, Duration(0), lambda: local_sources(context, paths))
     with table_to_itself(context, spec) as (target, entries):
+        is_loaded = _loaded_as_it_stands(entries)
+        if unmarked := [source for source in sources if source.lacks and not is_loaded(source)]:
+            raise _not_ready(unmarked)
         return _load(context, spec, target, entries, sources)
 
 
@@ -151,6 +163,10 @@ def _load(
     plan = (NativeLoadPlan if spec.native else LoadPlan)(context, spec, entries, not_reloaded)
     with context.scratch() as scratch:
         plan.make(sources, scratch)
+        plan.arrivals, copies = without_duplicates(spec, entries, plan.arrivals)
+        if spec.mode == "merge":
+            plan.arrivals = FileOrder(spec.order_by, entries, plan.arrivals).sorted(plan.arrivals)
+        loaded: list[LedgerEntry] = []
         _note(context, target, list({entry for _, entry in plan.present} - set(entries)))
         # Before the load, since a replace forgets these files' entries.
         kept = _purged(context, spec, target, plan.present)
@@ -167,10 +183,38 @@ def _load(
             kept += _purged(
                 context, spec, target, [(sources_by_name[entry.file], entry) for entry in loaded if entry.purge]
             )
+        kept += _skip(context, spec, target, copies, [*entries, *loaded])
     warnings = [*result.warnings, *plan.warnings, *kept]
     more = [f"and {len(warnings) - MOST_LISTED:,} more warnings"] if len(warnings) > MOST_LISTED else []
     result.warnings = warnings[:MOST_LISTED] + more
     return result
+
+
+def _skip(
+    context: TaskContext, spec: Load, target: Target, copies: list[Duplicate], loaded: list[LedgerEntry]
+) -> list[str]:
+    """Enters copies in the ledger with no rows, so that each is mentioned once. Returns warnings."""
+    originals = {(entry.file, entry.contents): entry for entry in loaded}
+    # The copy of a file that `on_error` has left out is tried again with it.
+    copies = [copy for copy in copies if (copy.original, copy.arrival.entry.contents) in originals]
+    if not copies:
+        return []
+    from milkrun.tasks.load.write import TableWriter
+
+    arrivals = [copy.arrival for copy in copies]
+    entries = [arrival.entry._replace(purge="due" if spec.purge else "") for arrival in arrivals]
+    with context.warehouse() as warehouse, warehouse.transaction():
+        if spec.mode == "append":
+            TableWriter(warehouse, spec, target).make_room(arrivals)
+        Ledger(warehouse, target.name).record(entries, context.run, forget_others=False)
+    earlier = skipped_copies(loaded)
+    warnings = [
+        f"{arrival.entry.file} was skipped: it has the same contents as {original}"
+        for arrival, original in copies
+        if originals[original, arrival.entry.contents].row_count and arrival.entry.file not in earlier
+    ]
+    pairs = [(arrival.source, entry) for arrival, entry in zip(arrivals, entries, strict=True)]
+    return warnings + _purged(context, spec, target, pairs)
 
 
 def _transfer_files(

@@ -1,8 +1,10 @@
 """Writes prepared files into the table: columns, rows, rejects and ledger entries commit together."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import groupby, islice, starmap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +15,13 @@ from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import some
 from milkrun.tasks.context import TaskContext
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival
-from milkrun.tasks.load.batches import FILE_COLUMN, FILE_NUMBER, LINE
+from milkrun.tasks.load.batches import FILE_COLUMN, FILE_NUMBER, LINE, RESERVED
 from milkrun.tasks.load.conventions import store_conventions
+from milkrun.tasks.load.duplicates import refuse_twins
 from milkrun.tasks.load.ledger import Ledger, LedgerEntry
+from milkrun.tasks.load.merge import Comparable, Merger
 from milkrun.tasks.load.prepare import Prepared, prepare
 from milkrun.tasks.load.schema import SchemaPlan
 from milkrun.tasks.load.spool import Spool
@@ -39,13 +44,14 @@ class TableWriter:
         self._name = warehouse.dialect.name
         self._table = warehouse.dialect.table(target.place)
         self._has_file_column = not target.existing or FILE_COLUMN in target.columns
-        # Of the columns that the files fill, by name in lower case.
-        self._types: dict[str, ColumnType] = {}
+        # Those that the files fill.
+        self._columns: Sequence[Column] = ()
+        self._merger: Merger | None = None
 
     def shape_as(self, columns: Sequence[Column]) -> None:
         """Creates a missing table, and leaves an existing one as it is."""
         warehouse, target = self._warehouse, self._target
-        self._types = {column.name.lower(): column.type for column in columns}
+        self._columns = columns
         if warehouse.describe(target.name) != target.existing:
             raise MilkrunError(f"{target.name} was altered while its files were read; run again", retryable=True)
         if not target.existing:
@@ -72,6 +78,27 @@ class TableWriter:
             if column.origin != "declared" and column != before and not is_wide:
                 warehouse.comment_on_column(target.place, column.name, column.comment(target.dialect))
 
+    def check(
+        self,
+        known: Sequence[LedgerEntry],
+        arrivals: Sequence[Arrival],
+        read: Sequence[LedgerEntry],
+        rows: Iterable[Comparable],
+    ) -> list[str]:
+        """Refuses what would lose or double rows, once the table has its shape. Returns warnings."""
+        spec = self._spec
+        if spec.mode == "merge":
+            self._merger = Merger(self._warehouse, spec, self._target, self._columns, arrivals)
+            return self._merger.check(known, rows)
+        empties = spec.mode == "replace" and not spec.allow_empty and not any(entry.row_count for entry in read)
+        if empties and self._warehouse.value(f"SELECT 1 FROM {self._table} LIMIT 1"):
+            files = some([entry.file for entry in read], 3)
+            raise refusal(
+                f"there are no rows in {files}, so {self._target.name} would be emptied",
+                [Advice("if that is right", {"allow_empty": True})],
+            )
+        return []
+
     def make_room(self, arrivals: Sequence[Arrival]) -> None:
         """Deletes the rows that this load brings again."""
         again = [arrival.entry.file for arrival in arrivals if arrival.loaded_before]
@@ -91,9 +118,9 @@ class TableWriter:
             )
             columns = [name for name in schema.names if name not in (FILE_NUMBER, LINE)]
             columns += [FILE_COLUMN] if self._has_file_column else []
-            if self._spec.mode == "merge":
+            if self._merger:
                 with self._warehouse.arrow_relation(rows) as relation:
-                    written += self._warehouse.execute(self._merge(relation, columns))
+                    written += self._merger.merge(relation, columns)
             else:
                 own = pa.schema(map(rows.schema.field, columns))
                 selected = pa.RecordBatchReader.from_batches(own, (batch.select(own.names) for batch in rows))
@@ -105,7 +132,10 @@ class TableWriter:
         names = [*names, FILE_COLUMN] if self._has_file_column else names
         own = ", ".join(map(self._name, self._warehouse.names_in(self._target.place, names)))
         insert = f"INSERT INTO {self._table} ({own}) SELECT {', '.join(map(self._name, names))} FROM {relation}"
-        self._warehouse.execute(self._merge(relation, names) if self._spec.mode == "merge" else insert)
+        if self._merger:
+            self._merger.merge(relation, names)
+        else:
+            self._warehouse.execute(insert)
 
     def _has_rows_of_others(self) -> bool:
         unmarked = f"{self._name(FILE_COLUMN)} IS NULL" if self._has_file_column else "TRUE"
@@ -122,22 +152,24 @@ class TableWriter:
             with self._warehouse.arrow_relation(pa.table({FILE_COLUMN: files})) as names:
                 self._warehouse.execute(f"DELETE FROM {self._table} WHERE {column} IN (SELECT {column} FROM {names})")
 
-    def _merge(self, relation: str, names: list[str]) -> str:
-        in_table = map(self._name, self._warehouse.names_in(self._target.place, names))
-        present = dict(zip(map(self._name, names), in_table, strict=True))
-        wanted = {name.lower() for name in self._spec.key}
-        keys = {self._name(name): self._types[name.lower()] for name in names if name.lower() in wanted}
-        same_key = ", ".join(starmap(self._target.dialect.partition_key, keys.items()))
-        latest_first = f"{self._name(FILE_NUMBER)} DESC, {self._name(LINE)} DESC"
-        return f"""MERGE INTO {self._table} AS present USING (
-                SELECT * FROM (
-                    SELECT *, row_number() OVER (PARTITION BY {same_key} ORDER BY {latest_first})
-                        AS _milkrun_rank FROM {relation}
-                ) AS ranked WHERE _milkrun_rank = 1
-            ) AS arrived ON {" AND ".join(f"present.{present[key]} = arrived.{key}" for key in keys)}
-            WHEN MATCHED THEN UPDATE SET {", ".join(f"{own} = arrived.{column}" for column, own in present.items())}
-            WHEN NOT MATCHED THEN INSERT ({", ".join(present.values())})
-                VALUES ({", ".join(f"arrived.{column}" for column in present)})"""
+
+def _comparable_rows(warehouse: Warehouse, typed: Spool, key: Sequence[str]) -> Iterator[Comparable]:
+    """A file says nothing of a column that it lacks, so columns are compared among the files that have them."""
+    schemas, wanted = list(dict.fromkeys(typed.schemas)), {*map(str.lower, key), *RESERVED}
+    if not schemas:
+        return
+    groups: dict[tuple[pa.Schema, ...], list[str]] = defaultdict(list, {tuple(schemas): []})
+    for name in dict.fromkeys(name for schema in schemas for name in schema.names if name.lower() not in wanted):
+        groups[tuple(schema for schema in schemas if name in schema.names)].append(name)
+
+    def lend(having: tuple[pa.Schema, ...], names: list[str]) -> AbstractContextManager[str]:
+        own = pa.schema(field for field in having[0] if field.name in names or field.name.lower() in wanted)
+        tables = (table.select(own.names) for table in typed if table.schema in having)
+        batches = (batch for table in tables for batch in table.to_batches())
+        return warehouse.arrow_relation(pa.RecordBatchReader.from_batches(own, batches))
+
+    for having, names in groups.items():
+        yield names, partial(lend, having, names)
 
 
 def _with_file_names(tables: Iterator[pa.Table], names: pa.Array) -> Iterator[pa.RecordBatch]:
@@ -164,7 +196,7 @@ _WORTH_LETTING_GO = 10_000_000
 
 class Transferred(NamedTuple):
     loaded: list[LedgerEntry]
-    # In a merge: rows that gave way to a later one of this load with the same key.
+    # In a merge: rows that gave way to a newer one with the same key.
     superseded: int
     skipped: list[LedgerEntry]
     # Of rows and files that were left out.
@@ -186,13 +218,19 @@ def transfer(
         raise MilkrunError(
             "\n".join([f"every file was skipped, so there is nothing to make up {target.name}", *losses[:20]])
         )
+    loaded = _entries(spec, prepared) if prepared else []
+    refuse_twins(spec, loaded)
+    if prepared:
+        _refuse_order_by_text(spec, prepared.plan)
     context.progress(f"writing to {target.name}")
     with context.warehouse() as warehouse, committing(warehouse, target, known):
         for attempt in attempts:
             attempt.rejects.store(warehouse, target.name, [attempt.names[number] for number in attempt.rejects.skipped])
-        loaded, superseded = _write(context, warehouse, spec, target, prepared) if prepared else ([], 0)
+        superseded, warnings = (
+            _write(context, warehouse, spec, target, known, prepared, loaded) if prepared else (0, [])
+        )
     skipped = [attempt.arrivals[number].entry for attempt in attempts for number in attempt.rejects.skipped]
-    return Transferred(loaded, superseded, skipped, losses, prepared.warnings if prepared else [])
+    return Transferred(loaded, superseded, skipped, losses, warnings)
 
 
 @contextmanager
@@ -207,28 +245,49 @@ def committing(warehouse: Warehouse, target: Target, known: list[LedgerEntry]) -
         yield
 
 
+def _entries(spec: Load, prepared: Prepared) -> list[LedgerEntry]:
+    return [
+        arrival.entry._replace(
+            row_count=prepared.good_rows[number],
+            rejected_count=prepared.reading.rejects.counts[number],
+            purge="due" if spec.purge else "",
+        )
+        for number, arrival in enumerate(prepared.reading.arrivals)
+    ]
+
+
+def _refuse_order_by_text(spec: Load, plan: SchemaPlan) -> None:
+    """One stray cell makes a column text, where 9 comes after 10."""
+    column = None if spec.order_by in (None, "name", "modified") else plan.columns.get(str(spec.order_by).lower())
+    if column and column.origin == "inferred" and column.type.kind == "text":
+        raise refusal(
+            f'"order_by" names the column "{column.name}", whose values are not all numbers or times; fix the file',
+            [Advice("if they are to be compared as text", {"columns": {column.name: "text"}})],
+        )
+
+
 def _write(
-    context: TaskContext, warehouse: Warehouse, spec: Load, target: Target, prepared: Prepared
-) -> tuple[list[LedgerEntry], int]:
+    context: TaskContext,
+    warehouse: Warehouse,
+    spec: Load,
+    target: Target,
+    known: list[LedgerEntry],
+    prepared: Prepared,
+    entries: list[LedgerEntry],
+) -> tuple[int, list[str]]:
     reading = prepared.reading
     writer = TableWriter(warehouse, spec, target)
     writer.shape(prepared.plan)
+    warnings = writer.check(known, reading.arrivals, entries, _comparable_rows(warehouse, prepared.typed, spec.key))
     writer.make_room(reading.arrivals)
     written = writer.write(prepared.typed, reading.names)
     reading.rejects.store(warehouse, target.name, reading.names)
     if (conventions := reading.conventions()) != target.conventions or not target.existing:
         store_conventions(warehouse, target.name, conventions)
-    entries = [
-        arrival.entry._replace(
-            row_count=prepared.good_rows[number],
-            rejected_count=reading.rejects.counts[number],
-            purge="due" if spec.purge else "",
-        )
-        for number, arrival in enumerate(reading.arrivals)
-    ]
     starts_afresh = spec.mode == "replace" or not target.existing
     Ledger(warehouse, target.name).record(entries, context.run, forget_others=starts_afresh)
-    return entries, prepared.good_rows.total() - written if warehouse.has_transactional_ddl else 0
+    superseded = prepared.good_rows.total() - written if warehouse.has_transactional_ddl else 0
+    return superseded, [*prepared.warnings, *warnings]
 
 
 def _contents(entries: list[LedgerEntry]) -> dict[str, str]:

@@ -37,6 +37,7 @@ _HONOURED: dict[type[Model], str] = {
 _AGREEING: dict[str, tuple[object, ...]] = {
     "catchup": ("latest",), "format": ("csv",), "new_columns": ("fail",), "on_change": ("fail", "append", "skip"),
     "bom": (False,), "fresh": (False,), "repeatable": (True,), "settle": (0,),
+    "duplicates": ("load",), "allow_empty": (True,),
 }  # fmt: skip
 
 

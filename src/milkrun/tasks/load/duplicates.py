@@ -1,0 +1,68 @@
+"""Files whose contents were loaded under another name."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from milkrun.config.model.load import Load
+from milkrun.core.errors import MilkrunError
+from milkrun.tasks.load.advice import Advice, refusal
+from milkrun.tasks.load.arrivals import Arrival
+from milkrun.tasks.load.file_names import natural_key
+from milkrun.tasks.load.ledger import LedgerEntry
+
+
+class Duplicate(NamedTuple):
+    arrival: Arrival
+    # The `_file` of the one that has its contents.
+    original: str
+
+
+def without_duplicates(
+    spec: Load, known: Sequence[LedgerEntry], arrivals: Sequence[Arrival]
+) -> tuple[list[Arrival], list[Duplicate]]:
+    """The files to read, and those to skip. Whether two new ones have rows is not known yet: see `refuse_twins`."""
+    if spec.mode == "merge" or spec.duplicates == "load":
+        return list(arrivals), []
+    with_rows = {entry.file: entry for entry in known if entry.row_count and spec.mode == "append"}
+    arriving = {arrival.entry.file for arrival in arrivals}
+    staying = {entry.contents: file for file, entry in reversed(with_rows.items()) if file not in arriving}
+
+    def is_reloaded(arrival: Arrival) -> bool:
+        return arrival.entry.file in with_rows and with_rows[arrival.entry.file].contents == arrival.entry.contents
+
+    first: dict[tuple[str, str], str] = {}
+    copies = []
+    for arrival in sorted(arrivals, key=lambda each: (not is_reloaded(each), natural_key(each.entry.file))):
+        file, contents = arrival.entry.file, arrival.entry.contents
+        if contents in staying and not is_reloaded(arrival):
+            if spec.duplicates != "skip":
+                raise _refusal(spec, f"{file} has the same contents as {staying[contents]}, which was loaded earlier")
+            copies.append(Duplicate(arrival, staying[contents]))
+        elif first.setdefault(contents, file) != file and spec.duplicates == "skip":
+            copies.append(Duplicate(arrival, first[contents]))
+    skipped = {copy.arrival.entry.file for copy in copies}
+    return [arrival for arrival in arrivals if arrival.entry.file not in skipped], copies
+
+
+def refuse_twins(spec: Load, read: Sequence[LedgerEntry]) -> None:
+    """Among the files of one load, once their rows are counted."""
+    if spec.mode == "merge" or spec.duplicates == "load":
+        return
+    first: dict[tuple[str, str], str] = {}
+    for entry in read:
+        if entry.row_count and first.setdefault(entry.contents, entry.file) != entry.file:
+            original, copy = sorted((first[entry.contents], entry.file), key=natural_key)
+            raise _refusal(spec, f"{copy} has the same contents as {original}")
+
+
+def _refusal(spec: Load, problem: str) -> MilkrunError:
+    problem += ", so its rows would count twice"
+    if spec.mode == "replace":
+        return MilkrunError(f"{problem}; remove the copy, or choose the files so that only one of them is loaded")
+    return refusal(
+        problem,
+        [
+            Advice("if it is a copy", {"duplicates": "skip"}),
+            Advice("if files may rightly be alike, as daily snapshots are", {"duplicates": "load"}),
+        ],
+    )
