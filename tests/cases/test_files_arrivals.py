@@ -197,6 +197,16 @@ def test_a_feed_whose_files_come_in_order_needs_no_key(inbox, names, keys):
         assert values(inbox) == {1: f"day {day}"}
 
 
+def test_serial_numbers_that_happen_to_look_like_dates_stay_numbers(inbox):
+    loading(inbox, "mode: merge, key: id")
+    for at, number in enumerate((10012099, 10015000, 10016000, 10017000)):
+        arrive(inbox, f"x_{number}.csv", "id,v\n" + ("9,other\n" if at else "1,old\n"))
+    inbox.run()
+    arrive(inbox, "x_10021900.csv", NEW, 5)
+    inbox.run()
+    assert values(inbox)[1] == "new"
+
+
 def test_a_corrected_or_reloaded_file_changes_only_the_rows_that_no_newer_file_has(site):
     loading(site, "mode: merge, key: id")
     first = arrive(site, "x_2027-03-01.csv", OLD)

@@ -31,7 +31,7 @@ def test_only_new_files_are_read(daily, monkeypatch):
     daily.run()
     fetched, fetch = [], FolderStage.fetch
     monkeypatch.setattr(FolderStage, "fetch", lambda *args: fetched.append(args[1]) or fetch(*args))
-    daily.write("inbox/b.csv", "x\n1\n2\n")
+    daily.write("inbox/b.csv", "x\n2\n1\n")
     daily.run()
     assert fetched == ["b.csv"]
     assert values(daily) == [1, 1, 2, 2]

@@ -28,7 +28,7 @@ def test_replace_loads_every_time_and_keeps_the_rows_when_it_fails(project, load
 
 
 def test_in_a_merge_the_later_load_file_and_line_win(project, load):
-    files = {"c.csv": "id,v\n1,c\n", "b.csv": "v,id\nb,1\nb,2\nb,3\nlast,2\n", "d.csv": "id,v,w\n4,d,1\n"}
+    files = {"2.csv": "id,v\n1,c\n", "1.csv": "v,id\nb,1\nb,2\nb,3\nlast,2\n", "3.csv": "id,v,w\n4,d,1\n"}
     project.cli("load", *(project.write(name, text) for name, text in files.items()), "--table", "t", *MERGE)
     load("id,v\n3,a\n", *MERGE)
     assert project.sql("select id, v from t order by id") == [(1, "c"), (2, "last"), (3, "a"), (4, "d")]

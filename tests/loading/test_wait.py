@@ -17,7 +17,7 @@ from milkrun.core.stop import Stop
 )
 def test_patterns_choose_files_as_a_shell_would(inbox, selector, files):
     for name in ("a.csv", ".a.csv", "a.csv.part", "x/b.csv", "x/y/c.csv"):
-        inbox.write(f"inbox/{name}", "x\n1\n")
+        inbox.write(f"inbox/{name}", f"x\n{name}\n")
     inbox.pipeline(f"tasks: {{l: {{load: {{stage: inbox, {selector}, table: t}}}}}}")
     inbox.run()
     assert [file for (file,) in inbox.sql("select _file from t order by 1")] == files

@@ -154,13 +154,40 @@ def test_what_does_not_fit_exactly_loads_nothing(cloud, text, complaint):
 
 
 def test_in_a_merge_the_later_file_wins_and_a_key_repeated_in_one_file_is_refused(cloud):
-    cloud.arrive("a.csv", "id,amount,note\n1,1,old\n2,1,kept\n")
-    cloud.arrive("b.csv", "id,amount,note\n1,1,new\n")
+    cloud.arrive("part_9.csv", "id,amount,note\n1,1,old\n2,1,kept\n")
+    cloud.arrive("part_10.csv", "id,amount,note\n1,1,new\n")
     assert "1 row superseded" in load(cloud, "mode: merge, key: id").text
     assert_grammatical([each for each in cloud.statements if re.search(r"MERGE|k0|AS k", each)], cloud.dialect)
     cloud.arrive("c.csv", "id,amount,note\n2,1,x\n02,1,y\n")
     assert "2 rows with the key 2" in load(cloud, "mode: merge, key: id", code=1).text
     assert [row[2] for row in loaded(cloud)] == ["new", "kept"]
+
+
+def test_a_file_that_comes_late_leaves_the_newer_rows_of_a_native_merge(cloud):
+    cloud.arrive("x_01-01-2027.csv", "id,amount,note\n1,1,new\n")
+    load(cloud, "mode: merge, key: id")
+    cloud.arrive("x_31-12-2026.csv", "id,amount,note\n1,1,old\n2,1,only\n")
+    assert "came after the newer" in load(cloud, "mode: merge, key: id").text
+    assert_grammatical([each for each in cloud.statements if "_milkrun_rank" in each], cloud.dialect)
+    cloud.arrive("y.csv", "id,amount,note\n1,0.5,lower\n")
+    load(cloud, "mode: merge, key: id, order_by: amount")
+    assert [row[2] for row in loaded(cloud)] == ["new", "only"]
+
+
+def test_a_native_load_knows_the_same_bytes_by_the_stages_checksum(cloud, monkeypatch):
+    if cloud.dialect == "bigquery":  # The folder that stands in for the bucket has no checksums.
+        files = Bucket.files
+        monkeypatch.setattr(
+            Bucket, "files", lambda *a: (f._replace(checksum=(cloud.bucket / f.path).read_text()) for f in files(*a))
+        )
+    keys = "purge: true" if cloud.dialect == "bigquery" else ""
+    for _ in range(2):
+        cloud.arrive("a.csv", "id,amount,note\n1,1,x\n")
+        load(cloud, keys)
+    cloud.arrive("a_copy.csv", "id,amount,note\n1,1,x\n")
+    assert "duplicates: skip" in load(cloud, keys, code=1).text
+    assert "was skipped" in load(cloud, f"duplicates: skip, {keys}").text
+    assert len(loaded(cloud)) == 1
 
 
 def test_a_native_reload_removes_the_rejects_of_an_ordinary_load(cloud):
@@ -350,6 +377,12 @@ REPORT = "report: {native: true, stage: inside, query: select 1 as n"
     [
         (LOAD + "stage: inside, on_error: continue}", '"on_error" cannot be honoured'),
         (LOAD + "stage: inside, encoding: cp1252}", '"encoding" cannot be honoured'),
+        *(
+            (f"{LOAD}stage: inside, {key}}}", f'"{key.partition(":")[0]}" cannot be honoured')
+            for key in ("trailer: END", "control_file: x", "skip_footer: 1", "header_rows: 2", "totals: drop")
+        ),
+        (LOAD + "stage: inside, short_rows: pad}", '"short_rows" cannot be honoured'),
+        (LOAD + "stage: inside, percent: number}", '"percent" cannot be honoured'),
         (LOAD + "stage: folder}", "cannot reach the stage"),
         (LOAD + "stage: inside}, warehouse: local", "only Snowflake and BigQuery"),
         (LOAD + "stage: astray}", "is no Snowflake warehouse"),

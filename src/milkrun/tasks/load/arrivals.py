@@ -115,10 +115,11 @@ class LoadPlan:
                 corrections = (
                     [] if spec.purge else [Advice("if changes are always corrections", {"on_change": "replace"})]
                 )
+                further = "if it holds only further rows and cannot have a name of its own"
                 raise refusal(
                     f"{source.name} has changed since it was loaded into {self._context.render(spec.table)}. "
                     "If it is a correction, run with --reload to replace its rows",
-                    [*corrections, Advice("if it holds only further rows", {"on_change": "append"})],
+                    [*corrections, Advice(further, {"on_change": "append"})],
                     needs_reload=True,
                 )
         appends = spec.on_change == "append" and not self._context.options.reload

@@ -1,7 +1,7 @@
 """What the names of a feed's files say about their order: by the dates in them, or else by their numbers."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
@@ -61,12 +61,16 @@ class FeedNames:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._dates = {name: _dates_in(name.lower()) for name in names}
-        alike = defaultdict(list)
+        self._numbers = {name: _numbers_in(name) for name in self._dates}
+        forms, alike = Counter(form for form, _ in self._numbers.values()), defaultdict(list)
         for name, (kind, readings) in self._dates.items():
             if readings:
-                alike[kind, _numbers_in(name)[0]].append(readings)
-        for group in alike.values():
-            if possible := set.intersection(*map(set, group)):
+                alike[kind, self._numbers[name][0]].append(readings)
+        for (_, form), group in alike.items():
+            if len(group) * 2 < forms[form]:  # Serial numbers, of which a few look like dates.
+                for readings in group:
+                    readings.clear()
+            elif possible := set.intersection(*map(set, group)):
                 for readings in group:
                     for order in readings.keys() - possible:
                         del readings[order]
@@ -78,7 +82,7 @@ class FeedNames:
             pairs = pairs or [(own, others) for own in readings.values() for others in other_readings.values()]
             if votes := {vote for pair in pairs for vote in _votes(*pair)}:
                 return NameOrder(votes, is_dated=kind < 2)
-        (form, numbers), (other_form, other_numbers) = _numbers_in(one), _numbers_in(other)
+        (form, numbers), (other_form, other_numbers) = self._numbers[one], self._numbers[other]
         return NameOrder(set(map(sign, numbers, other_numbers)) - {0} if form == other_form else set())
 
 

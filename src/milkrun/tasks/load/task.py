@@ -184,6 +184,7 @@ def _load(
                 context, spec, target, [(sources_by_name[entry.file], entry) for entry in loaded if entry.purge]
             )
         kept += _skip(context, spec, target, copies, [*entries, *loaded])
+        result.headline += f", {count(len(copies), 'copy', 'copies')} passed over" if copies else ""
     warnings = [*result.warnings, *plan.warnings, *kept]
     more = [f"and {len(warnings) - MOST_LISTED:,} more warnings"] if len(warnings) > MOST_LISTED else []
     result.warnings = warnings[:MOST_LISTED] + more
