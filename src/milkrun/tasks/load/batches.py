@@ -54,12 +54,22 @@ class BadRow(NamedTuple):
     advice: Sequence[Advice] = ()
 
 
+class Frame(NamedTuple):
+    """Of a table that people lay out, so that it may hold totals and notes."""
+
+    # How many empty columns stand to its left. The `raw` of a bad row has them.
+    margin: int
+    # The lines that the file itself calls totals.
+    marked_totals: Collection[int]
+
+
 class Batch(NamedTuple):
     """Columns of text. The schema's metadata may hold DELIMITER, and a field's OWN_TYPE or CANONICAL."""
 
     rows: pa.Table
     # Every row that had to be left out, in order.
     bad: Sequence[BadRow] = ()
+    frame: Frame | None = None
 
 
 # A reader cuts its file in order, and leaves the costly parsing to whichever thread calls the piece.

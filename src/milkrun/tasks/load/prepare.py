@@ -50,7 +50,7 @@ def _attempt(context: TaskContext, spec: Load, target: Target, reading: ParsedFi
     plan = None if rejects.skipped else plan_columns(context, spec, target, reading)
     if plan is None or rejects.skipped:
         return None
-    warnings = [*plan.warnings, *odd_cell_warnings(spec, target, plan, reading)]
+    warnings = [*reading.notes, *plan.warnings, *odd_cell_warnings(spec, target, plan, reading)]
     good_rows = Conversion(context, spec, target, plan, reading).convert_into(typed)
     if rejects.skipped:
         return None

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,8 +19,9 @@ from milkrun.tasks.load.conventions import Conventions
 from milkrun.tasks.load.formats import Spellings
 from milkrun.tasks.load.infer import TypeInference
 from milkrun.tasks.load.readers.detect import read_file
-from milkrun.tasks.load.rejects import Rejects, as_table
+from milkrun.tasks.load.rejects import Rejects
 from milkrun.tasks.load.spool import Spool
+from milkrun.tasks.load.summaries.whole_file import WholeFile
 from milkrun.tasks.load.target import Target
 
 
@@ -46,6 +49,8 @@ class ParsedFiles:
         self.evidence = self._inference.evidence
         self.headers: dict[int, list[str]] = {}
         self.row_counts: Counter[int] = Counter()
+        # On the rows that were left out, and the control totals that were verified.
+        self.notes: list[str] = []
 
     def read(self) -> None:
         inspect = self._inference.inspect
@@ -82,21 +87,19 @@ class ParsedFiles:
 
     def _parsed(self) -> Iterator[pa.Table]:
         total = 0
-        for number, batch in in_parallel(self._parse, self._pieces()):
-            if isinstance(batch, MilkrunError):
-                self.rejects.refuse_file(number, batch)
-                continue
-            if batch.bad:
-                self.rejects.add(
-                    as_table(batch.bad),
-                    batch.bad[0].advice,
-                    has_good_rows=bool(len(batch.rows) or self.row_counts[number]),
-                )
-            self.headers[number] = list(dict.fromkeys([*self.headers.get(number, ()), *data_columns(batch.rows)]))
-            self.row_counts[number] += len(batch.rows)
-            total += len(batch.rows)
-            self._context.progress(f"reading file {number + 1:,} of {len(self.names):,}: {count(total, 'row')}")
-            yield batch.rows
+        for number, batches in groupby(in_parallel(self._parse, self._pieces()), key=itemgetter(0)):
+            whole = WholeFile(self.files[number], self.arrivals[number], self.rejects)
+            for _, batch in batches:
+                if isinstance(batch, MilkrunError):
+                    whole.refuse(batch)
+                    continue
+                self.headers[number] = list(dict.fromkeys([*self.headers.get(number, ()), *data_columns(batch.rows)]))
+                total += len(batch.rows)
+                self._context.progress(f"reading file {number + 1:,} of {len(self.names):,}: {count(total, 'row')}")
+                yield from whole.add(batch)
+            yield from whole.finish()
+            self.row_counts[number] = whole.row_count
+            self.notes += whole.notes
 
     def _named(self, batch: Batch, number: int) -> Batch:
         """With `header: false`, the columns are `column_order`, the table's or the declared ones, by position."""

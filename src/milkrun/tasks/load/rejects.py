@@ -59,6 +59,7 @@ class Rejects:
         self.counts: Counter[int] = Counter()
         # The first thing wrong with each file.
         self.problems: dict[int, str] = {}
+        self._left_out: list[BadRow] = []
 
     @property
     def skipped(self) -> dict[int, str]:
@@ -80,6 +81,10 @@ class Rejects:
             self.counts[number] += end - start
         self._spool.add(bad)
 
+    def keep_on_record(self, left_out: Sequence[BadRow]) -> None:
+        """Rows that are not data, such as totals. They are stored with the bad rows, but do not count as such."""
+        self._left_out += left_out
+
     def refuse_file(self, number: int, error: MilkrunError) -> None:
         if self._on_error != "skip_file" or error.retryable:
             raise error
@@ -100,7 +105,9 @@ class Rejects:
         rejects, key = dialect.table(REJECTS), dialect.literal(table_key(table, warehouse))
         table_name, file, line, reason, raw = (dialect.name(column.name) for column in _COLUMNS)
         forget_rejects(warehouse, table, files)
-        if not self.problems:
+        if self._left_out and not self.skipped:  # An attempt that skips a file is made again without it.
+            self._spool.add(as_table(self._left_out))
+        elif not self.problems:
             return
         names = pa.array(self._names, pa.string())
         named = (

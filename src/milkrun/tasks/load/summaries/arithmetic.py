@@ -1,0 +1,97 @@
+"""Compares the figures of one row with the sums and the count of the rows above it."""
+
+import re
+from collections.abc import Collection, Sequence
+from math import prod
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from milkrun.core.text import count
+from milkrun.tasks.load.summaries.figures import Parts, any_figure, figure, is_count
+from milkrun.tasks.load.summaries.rows import FileRows
+
+# Odds against a coincidence. A sum that is UNLIKELY backs another sign, and one that is CERTAIN is a sign itself.
+UNLIKELY, CERTAIN = 20, 1000
+# As in `(12 rows)` or `Records: 12`.
+_COUNT_IN_WORDS = re.compile(r"\W*(?:(?:[^\W\d]+[\s:=]+){1,4}(\d+)|(\d+)(?: [^\W\d]+){1,3})\W*")
+
+
+class Tally(NamedTuple):
+    # By the cell's place, what it equals, in the notation of `trailer`.
+    agreed: dict[int, str]
+    # What is wrong with each of the other figures.
+    wrong: list[str]
+    odds: float
+    # How often the largest figure above fits into one that is not the sum. Infinite if it dwarfs the sum too.
+    size: float
+
+    @property
+    def adds_up(self) -> bool:
+        return bool(self.agreed) and not self.wrong
+
+
+class Sums:
+    """Of the rows that are not among `without`."""
+
+    def __init__(self, rows: FileRows, without: Collection[int]) -> None:
+        self._rows = rows
+        self._out = pc.is_in(pa.arange(0, len(rows)), pa.array(list(without), pa.int64()))
+        self._readings = {
+            place: [each._replace(values=pc.if_else(self._out, None, each.values)) for each in rows.readings(place)]
+            for place in rows.numeric
+        }
+
+    def tally(self, position: int, cells: Sequence[str], starts: Sequence[int], *, is_odd: bool) -> Tally | None:
+        """Against the rows from whichever start fits best. None if the row has no figure.
+
+        Only in a row of an odd shape may a figure be a count, or belong to another column.
+        """
+        figures = {place: cell for place, cell in enumerate(cells) if any_figure(cell)}
+        filled = [(place, cell) for place, cell in enumerate(cells) if cell]
+        if not figures and len(filled) == 1 and (found := _COUNT_IN_WORDS.fullmatch(filled[0][1][:80])):
+            figures = {filled[0][0]: found[1] or found[2]}
+            if re.fullmatch(r"(?:19|20)\d\d", found[1] or "") and not filled[0][1].count(":"):
+                return None
+        if not figures:
+            return None
+        tallies = []
+        for start in dict.fromkeys(starts):
+            tallies.append(self._against(start, position, figures, cells, is_odd))
+            if tallies[-1].adds_up:
+                break
+        return max(tallies, key=lambda tally: (tally.adds_up, len(tally.agreed)))
+
+    def _against(self, start: int, end: int, figures: dict[int, str], cells: Sequence[str], is_odd: bool) -> Tally:
+        rows = end - start - self._out[start:end].true_count
+        parts = {place: [Parts(each, start, end) for each in found] for place, found in self._readings.items()}
+        own = {at for at in figures if at in parts and figures[at] == cells[at] and end not in self._rows.misfits}
+        sums: dict[int, tuple[int, float]] = {}
+        for place, cell in figures.items():
+            for column in sorted(parts, key=lambda column: column != place):
+                if column == place or (is_odd and (place not in own or len(figures) < len(parts) or column not in own)):
+                    for each in parts[column]:
+                        if each.count and (stated := figure(cell, each.mark)) and each.add_up_to(stated):
+                            sums.setdefault(place, (column, each.odds(stated)))
+        agreed = {place: self._rows.names[column] for place, (column, _) in sums.items()}
+        # Columns that repeat each other are one piece of evidence.
+        odds = prod({odds for _, odds in sums.values() if odds >= UNLIKELY})
+        # A count that includes the header or the trailer looks just like a missing row, unless a sum agrees.
+        for extra in range(3 if is_odd or odds >= CERTAIN else 0) if sums else range(is_odd):
+            if counts := [at for at in figures if at not in sums and is_count(figures[at], rows + extra)]:
+                agreed[counts[0]] = f"rows+{extra}" if extra else "rows"
+                odds *= 1 if counts[0] in own and not sums else UNLIKELY
+                break
+        wrong, size = [], 0.0
+        for place, cell in figures.items():
+            if place in agreed:
+                continue
+            if place in own and (stated := figure(cell, (each := parts[place][0]).mark)):
+                if not (sums and (each.average_to(stated) or (odds >= CERTAIN and each.surround(stated)))):
+                    wrong.append(f'it has {cell} for "{self._rows.names[place]}", but the rows add up to {each}')
+                dwarfs = abs(stated.value) > abs(each.sum) > 5 * each.largest
+                size = max(size, float("inf") if dwarfs else abs(stated.value) / (each.largest or float("inf")))
+            elif len(agreed) == len(sums) or not sums:  # Beside a count and a sum, it may be a date or a serial number.
+                wrong.append(f"its {cell} is neither the count of the {count(rows, 'row')} nor the sum of a column")
+        return Tally(agreed, wrong, odds, size)

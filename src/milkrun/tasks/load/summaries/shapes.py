@@ -1,0 +1,74 @@
+"""The ways in which a row can differ from the rest of its table."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from milkrun.tasks.load.summaries.rows import FileRows, where
+
+WIDTH = "it has another width than the table"
+GAP = "it is empty where the other rows are filled"
+WORDS = "it has words where the other rows have numbers, dates or codes"
+NUMBER = "it has a number where the other rows have text"
+CAPTION = "it starts with a caption"
+PROSE = "it reads like a note"
+NAMED = "it is called a total"
+APART = "a blank line sets it apart"
+
+# The one word that counts, since nothing else tells `Total,30` from `Eni,30` below 10 and 20.
+TOTAL = r"(?i)\b(?:sub|grand)?total\b"
+_IN_ANY_COLUMN = {NUMBER: r"^[-+]?[0-9][0-9.,]*$", NAMED: TOTAL}
+_IN_FIRST_COLUMN = {
+    WORDS: r"^[^0-9]*[^\x00-@][^0-9]*$|[^\x00-@]{3} | [^\x00-@]{3}",
+    CAPTION: r"[:=]$",
+    PROSE: r"^(?:[*#©(\[<]|[-=_~]{2})|: ",
+}
+_PATTERNS = [re.compile(pattern).search for pattern in (_IN_ANY_COLUMN | _IN_FIRST_COLUMN).values()]
+
+# A subtotal may have a total, a trailer and a note below it.
+_LABELS = 4
+
+
+class Trait(NamedTuple):
+    # Empty if it is no sign by itself, and only shows which rows to add up together.
+    sign: str
+    rows: list[int]
+
+
+def forms_of(cell: str) -> set[int]:
+    """Which of the patterns a first cell fits."""
+    return {number for number, fits in enumerate(_PATTERNS) if fits(cell[:200])}
+
+
+def traits_of(rows: FileRows, end: int, most: int) -> Iterator[Trait]:
+    """Those that the first row lacks, and that at most `most` of the rows before `end` have."""
+
+    def rare(sign: str, mask: pa.ChunkedArray) -> Iterator[Trait]:
+        if not mask[0].as_py() and 0 < (pc.sum(mask).as_py() or 0) <= most:
+            yield Trait(sign, [at for at in where(mask) if sign != GAP or at not in rows.misfits])
+
+    yield Trait(WIDTH, sorted(at for at in rows.misfits if at < end))
+    apart = [at for at in rows.below_blank_lines if at < end]
+    yield Trait(APART, apart)
+    yield Trait("", [*(at - 1 for at in apart), end - 1] if apart else [])
+    for place in range(len(rows.names)):
+        cells = rows.column(place)[:end]
+        yield from rare(GAP, cells.is_null())
+        if not (first := cells.drop_null()[:1].to_pylist()):
+            continue
+        for sign, pattern in (_IN_ANY_COLUMN | (_IN_FIRST_COLUMN if place == 0 else {})).items():
+            if not re.search(pattern, first[0][:200]) and not (sign == NUMBER and place in rows.numeric):
+                yield from rare(sign, pc.match_substring_regex(cells, pattern))
+        if place == 0:
+            lengths = pc.count_substring(cells, " ")
+            usual = pc.max(lengths[: max(1, end // 2)]).as_py() or 0
+            yield from rare(PROSE, pc.greater(lengths, usual + 3))
+        if place < 2 and place not in rows.numeric:
+            # Subtotals share a word with each other, whatever the language.
+            labels = [cell.split() for cell in cells[-_LABELS:].drop_null().to_pylist()]
+            for side, has in ((0, pc.starts_with), (-1, pc.ends_with)):
+                for word in sorted({label[side] for label in labels if label}):
+                    yield from rare("", has(cells, word))
