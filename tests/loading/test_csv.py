@@ -54,7 +54,7 @@ def test_only_an_empty_field_is_null(project, load):
         (b"Sales\n\nn\n1\n2\n", '"skip_rows: 2" if the header is line 3'),
         (b"a\n1,2\n3,4\n", "a.csv:1: this line has fewer names"),
         (b"1,x\n2,y\n", '"header: false"'),
-        (b"id,n\n1,1\n2,2\nTotal,3\n", "a.csv:4: the row looks like a total"),
+        (b"id,n\n1,1\n2,2\nTotal,4\n", "a.csv:4: the row looks like a total"),
         (b"Name,Amount\nfirst,net\na,1\nb,2\n", "a.csv:2: the row looks like units or a second header"),
         (b"", "a.csv is empty"),
     ],

@@ -103,15 +103,6 @@ def test_every_bad_line_is_listed_as_it_stands(body, ids, bad_lines):
 @pytest.mark.parametrize(
     ("content", "line", "said"),
     [
-        ("name,n\na,1\nb,2\nTotal,3\n", 4, "a total"),
-        ("name;n\na;1.000,50\nb;2,25\nSumme;1.002,75\n;\n", 4, "a total"),
-        ("id,city,n\n1,a,1\n2,b,2\nTOTAL,,9\n", 4, "a total"),
-        ("name,n\na,1\nb,2\nc,4\n,7\n", 5, "a total"),
-        ("name,n\na,1\nb,2\n\nSource: the ledger,\n", 5, "a note"),
-        ("name,weight\n,kg\na,1\nb,2\n", 2, "units"),
-        ("name,weight\n,-\na,1\nb,2\n", 2, "units"),
-        ("day,price\n(date),(EUR)\n2024-01-01,1\n", 2, "units"),
-        (",Sales,,Costs,\nname,plan,real,plan,real\na,1,2,3,4\nb,1,2,3,4\n", 2, "second header"),
         ("a,b\nx,y\na,b\nz,w\n", 3, "repeats the header"),
         ("a,b\nx,y\n\ufeffa,b\nz,w\n", 3, "repeats the header"),
         ("a,b,\n" + "1,2,\n" * 40 + "1,2,3\n", 42, "no header"),
@@ -122,11 +113,6 @@ def test_rows_that_are_layout_become_bad_rows(content, line, said):
     assert [(row.line, row.raw) for row in read.bad] == [(line, content.splitlines()[line - 1])]
     assert said in read.bad[0].reason
     assert line not in read.lines
-
-
-def test_a_total_is_found_below_many_blocks_and_above_many_empty_rows():
-    read = Read("name,n\n" + "a,1\n" * 500 + "Total,500\n" + ",\n" * 500, block_bytes=100)
-    assert (len(read.rows), read.bad_lines) == (500, [502])
 
 
 @pytest.mark.parametrize(

@@ -95,20 +95,14 @@ def test_two_rows_cannot_replace_one_table(inbox):
         ("A;1,000.50/B;(20.25)/Total;980.25", 1),
         ("A;100,50/B;20,25-/Summe;80,25", 1),
         ("A;100,50/B;−20,25/Summe;80,25", 1),
-        *(
-            (f"A;1,50/B;2,50/{label};4,00", 1)
-            for label in (
-                "Gesamtergebnis", "Eindtotaal", "Totale complessivo", "Gesamtbetrag", "Endsumme", "Totaux", "Summa",
-                "Totalt", "Razem", "Итого", "Total for March",
-            )
-        ),
+        *((f"A;1,53/B;2,58/C;7,21/{label};11,32", 1) for label in ("Gesamtergebnis", "Razem", "Итого")),
+        *((f"A;1,50/B;2,50/{label};4,00", 1) for label in ("Totale complessivo", "Totals", "Total for March")),
         ("A;10,17/B;20,21/C;5,03/Kokku;35,41", 1),
         ("A;1.33/B;1.33/C;1.33/Total;4.00", 1),
         ("A;1.50/B;2.50/Subtotal;4.00/VAT;0.80/Total;4.80", 3),
         ("A;1.50/B;2.50/Total;4.00/;/Prepared by: Ann;", 2),
         ("A;1.50/B;2.50/Total;4.00//Erstellt von;Ann", 2),
         ("A;1/B;2/Subtotal;3/C;4/Total;7", 1),
-        ("Shell;10/BP;20/Total;31", 0),
         ("Shell;10/BP;20/Total;30/Eni;5", 0),
         ("Shell;10/BP;20/Total;15/Eni;", 0),
         ("Shell;10/BP;20/TotalEnergies;", 0),
@@ -117,7 +111,7 @@ def test_two_rows_cannot_replace_one_table(inbox):
     ],
 )  # fmt: skip
 def test_totals_are_bad_rows_and_honest_rows_are_not(project, load, rows, bad):
-    load("name;n\n" + rows.replace("/", "\n") + "\n", "--on-error", "continue")
+    load("name;n\n" + rows.replace("/", "\n") + "\n", "--on-error", "continue", "--totals", "reject")
     assert project.sql("select rejected_count from milkrun.loads") == [(bad,)]
 
 

@@ -10,8 +10,8 @@ _PART = re.compile(r"\{([^{}]*)\}|\*+|\s+|.", re.DOTALL)
 _FIELD = re.compile(r"(?s)(.*?)(?::(?=[\d.])([1-9]\d?)?(?:\.(\d))?)?")
 _ROWS = re.compile(r"rows(?: ?\+ ?(\d{1,3}))?")
 # It takes all the digits, so that a `*` beside it cannot make 13 of 113.
-_COUNT = r"(?<!\d)\d{1,30}(?:[,.']\d{3}){0,5}(?!\d)"
-_SUM = r"(?<![\d(+−-])(?<!\d[.,])[-+−($€£¥]{0,3}\d(?:[\d.,'’ \xa0\u202f]{0,40}\d)?(?!\d)(?: ?[$€£¥])?[-)]?"
+_COUNT = r"(?<!\d)\d{1,30}(?:[.,']\d{3}){0,5}(?!\d)"
+_SUM = r"(?<![\d(+−-])[-+−($€£¥]{0,3}\d(?:[\d.,'’ \xa0\u202f]{0,40}\d)?(?!\d)(?: ?[$€£¥])?[-)]?"
 LONGEST_TEXT = 2000
 
 
@@ -36,9 +36,15 @@ class ControlText:
             if part[1] is not None:
                 field, width = _field(part[1])
                 if is_open and not width:
-                    raise ValueError(f"nothing shows where {part[0]} starts; give widths, as in {{rows:6}}{{amount:12}}")
+                    raise ValueError(
+                        f"nothing shows where {part[0]} starts; give widths, as in {{rows:6}}{{amount:12}}"
+                    )
                 self.fields.append(field)
                 figure = rf"[-+\d., ]{{{width}}}" if width else _SUM if field.column else _COUNT
+                if part.string.startswith(",", part.end()) and not width:  # Then a comma most likely ends it.
+                    figure = f"{figure.replace('.,', '.')}|{figure}"
+                if not stretches[-1]:  # A star must not take the start of a figure.
+                    figure = rf"(?<!\d[.,])(?:{figure})"
                 stretches[-1] += f"({figure})" if width else rf"\s*+({figure})\s*?"
             elif part[0] in "{}":
                 raise ValueError(f'a "{part[0]}" has no partner; write {{rows}} for the count, or {{COLUMN}} for a sum')

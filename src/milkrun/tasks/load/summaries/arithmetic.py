@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -30,6 +30,10 @@ class Tally(NamedTuple):
     @property
     def adds_up(self) -> bool:
         return bool(self.agreed) and not self.wrong
+
+    @property
+    def may_be_total(self) -> bool:
+        return self.adds_up or self.size > 1 or self.odds >= CERTAIN
 
 
 class Sums:
@@ -76,7 +80,8 @@ class Sums:
                             sums.setdefault(place, (column, each.odds(stated)))
         agreed = {place: self._rows.names[column] for place, (column, _) in sums.items()}
         # Columns that repeat each other are one piece of evidence.
-        odds = prod({odds for _, odds in sums.values() if odds >= UNLIKELY})
+        each_odds = {odds for _, odds in sums.values()}
+        odds = max([prod(odds for odds in each_odds if odds >= UNLIKELY), *each_odds])
         # A count that includes the header or the trailer looks just like a missing row, unless a sum agrees.
         for extra in range(3 if is_odd or odds >= CERTAIN else 0) if sums else range(is_odd):
             if counts := [at for at in figures if at not in sums and is_count(figures[at], rows + extra)]:
@@ -91,7 +96,7 @@ class Sums:
                 if not (sums and (each.average_to(stated) or (odds >= CERTAIN and each.surround(stated)))):
                     wrong.append(f'it has {cell} for "{self._rows.names[place]}", but the rows add up to {each}')
                 dwarfs = abs(stated.value) > abs(each.sum) > 5 * each.largest
-                size = max(size, float("inf") if dwarfs else abs(stated.value) / (each.largest or float("inf")))
+                size = max(size, inf if dwarfs else abs(stated.value) / (each.largest or inf))
             elif len(agreed) == len(sums) or not sums:  # Beside a count and a sum, it may be a date or a serial number.
                 wrong.append(f"its {cell} is neither the count of the {count(rows, 'row')} nor the sum of a column")
         return Tally(agreed, wrong, odds, size)

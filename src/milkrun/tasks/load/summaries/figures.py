@@ -70,7 +70,9 @@ def readings(cells: pa.ChunkedArray, decimal: str | None = None) -> list[Reading
         plain = pc.replace_substring(pc.if_else(fits[mark], cells, None), _GROUPING[mark], "")
         plain = pc.replace_substring(plain, ",", ".") if mark == "," else plain
         point = pc.find_substring(plain, ".")
-        decimals = (pc.max(pc.subtract(pc.binary_length(plain), point).filter(pc.not_equal(point, -1))).as_py() or 1) - 1
+        decimals = (
+            pc.max(pc.subtract(pc.binary_length(plain), point).filter(pc.not_equal(point, -1))).as_py() or 1
+        ) - 1
         if decimals > _SCALE:
             plain = pc.replace_substring_regex(plain, rf"(\.\d{{{_SCALE}}})\d+", r"\1")
         exact = plain.cast(pa.decimal128(38, _SCALE))

@@ -16,6 +16,8 @@ from milkrun.tasks.load.rejects import raw_text
 from milkrun.tasks.load.summaries.figures import Reading, any_figure, readings
 
 _SAMPLE = 40
+# Not a dash, a dot or `n/a`.
+_HAS_VALUE = re.compile(r"(?i)(?!n/?a$)\W*\w").match
 
 
 class FileRows:
@@ -76,7 +78,8 @@ class FileRows:
             seen += len(rows)
             for name, sample in zip(self.names, samples, strict=True):
                 if len(sample) < _SAMPLE:
-                    sample += filter(str.strip, rows[name].drop_null()[: _SAMPLE - len(sample)].to_pylist())
+                    cells = rows[name].drop_null()[: 5 * _SAMPLE].to_pylist()
+                    sample += [cell for cell in cells if _HAS_VALUE(self._cell(cell))][: _SAMPLE - len(sample)]
             if min(map(len, samples)) >= _SAMPLE or seen >= len(self) - 1:
                 break
         figures = [sum(any_figure(cell.strip()) is not None for cell in sample) for sample in samples]

@@ -12,6 +12,7 @@ from milkrun.tasks.load.summaries.rows import FileRows, where
 WIDTH = "it has another width than the table"
 GAP = "it is empty where the other rows are filled"
 WORDS = "it has words where the other rows have numbers, dates or codes"
+TEXT = "it has text in a column of numbers"
 NUMBER = "it has a number where the other rows have text"
 CAPTION = "it starts with a caption"
 PROSE = "it reads like a note"
@@ -19,7 +20,7 @@ NAMED = "it is called a total"
 APART = "a blank line sets it apart"
 
 # The one word that counts, since nothing else tells `Total,30` from `Eni,30` below 10 and 20.
-TOTAL = r"(?i)\b(?:sub|grand)?total\b"
+TOTAL = r"(?i)\b(?:sub|grand)?total[a-z]{0,2}\b"
 _IN_ANY_COLUMN = {NUMBER: r"^[-+]?[0-9][0-9.,]*$", NAMED: TOTAL}
 _IN_FIRST_COLUMN = {
     WORDS: r"^[^0-9]*[^\x00-@][^0-9]*$|[^\x00-@]{3} | [^\x00-@]{3}",

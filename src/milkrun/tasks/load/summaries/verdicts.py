@@ -3,12 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from itertools import islice
+from math import inf, prod
 from typing import Literal, NamedTuple
 
 from milkrun.tasks.load.readers.header import kind_of
 from milkrun.tasks.load.summaries.arithmetic import CERTAIN, UNLIKELY, Sums, Tally
 from milkrun.tasks.load.summaries.rows import FileRows
-from milkrun.tasks.load.summaries.shapes import APART, CAPTION, GAP, NAMED, PROSE, WIDTH, WORDS, Trait, traits_of
+from milkrun.tasks.load.summaries.shapes import APART, CAPTION, GAP, NAMED, PROSE, TEXT, WIDTH, WORDS, Trait, traits_of
 
 FOOTER_ROWS = 20
 _BELOW = "it stands below a total or a note"
@@ -38,11 +39,25 @@ def _of_figures(signs: Collection[str], tally: Tally, odds: float, *, is_last: b
             return "proved"
         backed = (labelled or WORDS in signs or WIDTH in signs) + (odds >= UNLIKELY) + is_last
         return "doubtful" if odds >= CERTAIN or weight > 1 or (weight and backed > 1) else None
+    if set(signs) == {WIDTH, APART} and not tally.agreed:
+        return None  # It stays a bad row.
     if weight > 1 or (weight and odds >= CERTAIN):
         return "disagrees"
     if odds >= CERTAIN**2:
         return "doubtful"
     return "disagrees" if weight and tally.size > (1 if labelled or WORDS in signs else CERTAIN**3) else None
+
+
+def _are_totals(sign: str, tallies: list[Tally], odds: float) -> bool:
+    """Of rows that share a trait. `odds` are those of all that add up."""
+    right = sum(tally.adds_up for tally in tallies)
+    if right == len(tallies):
+        return right > (0 if sign else 1)
+    if all(tally.may_be_total for tally in tallies):
+        return odds >= (UNLIKELY if sign else CERTAIN) or (
+            len(tallies) > 1 and all(each.size == inf for each in tallies)
+        )
+    return bool(sign) and 2 * right >= len(tallies) and odds >= (UNLIKELY if sign == NAMED else CERTAIN**2)
 
 
 def _of_words(signs: Collection[str], cells: list[str], has_figure_columns: bool) -> Outcome | None:
@@ -124,19 +139,22 @@ class Jury:
             starts = self._starts(at, out, ordered)
             if tally := sums.tally(at, self._cells[at], starts, is_odd=_is_odd(signs)):
                 found[at] = signs, tally
-                right += tally.adds_up
-        odds = 1.0
-        for _, tally in found.values():
-            odds = min(odds * tally.odds, CERTAIN**3) if tally.adds_up else odds
-        needed = 1 if right == len(found) else UNLIKELY if trait.sign == NAMED else CERTAIN ** min(len(found), 2)
-        if not is_proved and (2 * right < len(found) or odds < needed):
+                right += tally.adds_up or tally.size == inf
+        # Data may share one trait with the totals, but a total that is wrong shares them all.
+        adding = {at for at, (_, tally) in found.items() if tally.adds_up}
+        shared = [rows for each, rows in zip(self._traits, self._members, strict=True) if each.sign and adding <= rows]
+        alike = [at for at in members if all(at in rows for rows in shared)]
+        if adding and len(alike) < len(members):
+            self._try_as_subtotals(Trait(trait.sign, alike))
             return
-        # Among so many rows and traits, some sum is bound to fit.
-        if not trait.sign and (len(found) < 2 or right < len(found)):
+        tallies = [tally for _, tally in found.values()]
+        odds = min(prod(tally.odds for tally in tallies if tally.adds_up), CERTAIN**3)
+        if not (is_proved or _are_totals(trait.sign, tallies, odds)):
             return
+        is_last = len(found) > 1 and members[-1] >= self._end - FOOTER_ROWS
         verdicts = {}
         for at, (signs, tally) in found.items():
-            outcome = _of_figures(signs, tally, odds, is_last=False) if tally.adds_up else "disagrees"
+            outcome = _of_figures(signs, tally, odds, is_last=is_last) if tally.adds_up else "disagrees"
             if not outcome:
                 return
             verdicts[at] = Verdict(outcome, signs, tally)
@@ -162,8 +180,10 @@ class Jury:
             if tally := sums.tally(at, cells, self._starts(at, out, sorted(out))[1::-1], is_odd=_is_odd(signs)):
                 outcome = _of_figures(signs, tally, tally.odds, is_last=True)
             else:
-                if any(cells[place] for place in self._rows.numeric if place < len(cells)) and (follows or PROSE in signs):
-                    signs = list(dict.fromkeys([*signs, WORDS]))
+                if any(cells[place] for place in self._rows.numeric if place < len(cells)) and (
+                    follows or PROSE in signs
+                ):
+                    signs.append(TEXT)
                 signs += [_BELOW] if follows and signs else []
                 outcome = _of_words(signs, cells, bool(self._rows.numeric))
             sums = None if outcome or run else sums
@@ -171,7 +191,9 @@ class Jury:
             if tally and tally.odds >= CERTAIN**2:
                 self._verdicts |= run
                 self._out |= run.keys()
-        self._verdicts |= run
+        # Rows that outnumber those above them, and do not add up, are the table.
+        if not run or sum(each.outcome == "disagrees" for each in run.values()) <= min(run):
+            self._verdicts |= run
 
     def _try_again(self) -> None:
         """A total may have seemed wrong only because another one above it was not yet known."""

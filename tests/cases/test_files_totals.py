@@ -1,0 +1,255 @@
+"""Totals, trailers and notes are left out on evidence, and their figures are verified."""
+
+import io
+from functools import partial
+
+import pytest
+import xlsxwriter
+from support.advice import load_as_advised
+
+from milkrun.config.control_text import ControlText, control_text_problems
+from milkrun.config.model.load import Load
+from milkrun.tasks.load import spool
+from milkrun.tasks.load.readers import csv_head, csv_syntax, totals, xlsx
+
+FEED = "ref,name,amt/A1,x,15.00/A2,y,7.25/A3,z,101.10"
+PAIRS = "name,amt/Ann,15.00/Bob,7.25/Cy,101.10"
+REGIONS = "region,rep,amt/North,Ann,100/North,Bob,250/North Total,,350/South,Cy,50/South,Di,60/South Total,,110"
+STATEMENT = "day,text,amt/2026-03-01,rent,-500.00/2026-03-02,pay,1250.50/2026-03-03,food,-33.25"
+
+
+def write(project, lines, name="a.csv"):
+    return project.write(name, lines.replace("/", "\n").encode() + b"\n")
+
+
+@pytest.fixture
+def load(project):
+    return lambda lines, *options, code=0: project.cli(
+        "load", write(project, lines), "--table", "t", *options, code=code
+    )
+
+
+def rows_in(project):
+    return project.sql("select count(*) from t")[0][0]
+
+
+def test_a_trailer_is_left_out_noted_and_kept_on_record_without_an_alert(shop):
+    shop.pipeline("""
+        on_failure: {to: ops@example.com}
+        tasks:
+          l: {load: {stage: inbox, pattern: "*.csv", table: t}}
+    """)
+    write(shop, f"{FEED}/TRAILER,3,123.35", "inbox/a.csv")
+    assert "a.csv:5 'TRAILER,3,123.35' was left out" in shop.run().out
+    assert shop.sql("select count(*), sum(amt) from t") == [(3, "123.35")]
+    [(line, reason, raw)] = shop.sql("select line, reason, raw from milkrun.rejects")
+    assert (line, raw) == (5, "TRAILER,3,123.35") and reason.startswith("left out: a total")
+    assert shop.sql("select row_count, rejected_count from milkrun.loads") == [(3, 0)]
+    assert shop.outbox() == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "rows"),
+    [
+        (f"{FEED}/Rows:,3", 3),
+        (f"{PAIRS}/Rows:,3", 3),
+        (f"{PAIRS}/TRAILER,3,123.35", 3),
+        (f"{FEED}/TRAILER,5,123.35", 3),
+        (f"{FEED}/T,20260301,3,123.35", 3),
+        (f"{FEED}/(3 rows)", 3),
+        (f"{FEED}/Total,,123.35", 3),
+        (f"{FEED}/Kokku,,123.35", 3),
+        (f"{FEED}/,,123.35", 3),
+        (f"{PAIRS}/Total,123.35", 3),
+        (f"{PAIRS}//Summe,123.35/Prepared by: Ann,", 3),
+        ("ref,name,amt/A1,x,15.00/TRAILER,1,15.00", 1),
+        (REGIONS, 4),
+        (f"{REGIONS}/Grand Total,,460", 4),
+        (REGIONS.removesuffix("/South Total,,110"), 4),
+        (REGIONS.replace("Total", "Summe").replace("50", "51"), 4),
+        (f"{STATEMENT}//,Closing balance,717.25", 3),
+        (f"{FEED}/-- end of export --", 3),
+        (f"{PAIRS}/-- end of export --", 3),
+        (f"{FEED}/-- end of export --,,", 3),
+        (f"{FEED}//This report is confidential, and is meant for the addressee alone.", 3),
+        (f"{FEED}/These figures are provisional and unaudited, may change, and bind nobody", 3),
+        ("id,amt/1,1.33/2,1.33/3,1.33/Total,4.00", 3),
+        ("id,qty,price/1,2,1.50/2,3,2.50/3,4,5.00/Total,9,3.00", 3),
+        ('id,amt/1,"$1,234.50"/2,($9.23)/3,+15.00/Total,"$1,240.27"', 3),
+        ("id;amt/1;1.234,50 €/2;20,25- €/3;−1,00 €/Summe;1.213,25 €", 3),
+        ("id;amt/1;1.500/2;750/3;12/Summe;2.262", 3),
+        (",ref,amt/,A1,15.00/,A2,7.25/,TRAILER,2,22.25", 2),
+    ],
+)
+def test_two_signs_prove_a_summary_row(project, load, lines, rows):
+    assert "left out" in load(lines, "--decimal", "," if ";" in lines else ".").text
+    assert rows_in(project) == rows
+    assert project.sql("select rejected_count from milkrun.loads") == [(0,)]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "name,n/a,1/b,2/c,3",
+        "name,city,n/a,x,1/b,y,2/c,,3",
+        "name,n/a,0/b,0/c,0",
+        "name,n/A,100/B,200/C,300/D,600",
+        "name,n/a,9.99/b,29.97/c,39.96",
+        "name,amt/a,100.37/b,-100.37/c,55.21/d,55.21",
+        "name,amt/a,12.34/b,56.78/c,-69.12",
+        "name,amt,balance/a,10.17,10.17/b,20.21,30.38/c,,30.38",
+        "name,n/Shell,10/BP,20/Total,15",
+        "name,n/Shell,10/BP,20/Total,30/Eni,5",
+        "name,n/Shell,10/BP,20/TotalEnergies,31",
+        "name,city,n/a,x,1/b,y,2/Ann Lee,,",
+        "name,n/a,5/b,2//c,4",
+        "id,n/1,2/3,4/16a,",
+        f"{STATEMENT}/2026-03-04,,12.00",
+    ],
+)
+def test_a_coincidence_neither_drops_a_row_nor_stops_the_load(project, load, lines):
+    load(lines)
+    assert rows_in(project) == len(list(filter(None, lines.split("/")))) - 1
+
+
+@pytest.mark.parametrize("lines", [f"{PAIRS}/Kokku,123.35", "name,n/Shell,10/BP,20/Eni,30/Total,60/"])
+@pytest.mark.parametrize(("choice", "key", "rows"), [(0, "totals", 3), (1, "skip_footer", 3), (2, "totals", 4)])
+def test_one_sign_stops_the_load_with_keys_that_work(project, lines, choice, key, rows):
+    assert list(load_as_advised(project, write(project, lines), choice)) == [key]
+    assert rows_in(project) == rows
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"), [(f"{PAIRS}/Kokku,123.35", ()), (f"{FEED}/TRAILER,3,123.35", ("--totals", "reject"))]
+)
+def test_a_doubtful_or_rejected_total_is_a_bad_row(project, load, lines, options):
+    assert "a.csv:5: the row looks like a total" in load(lines, *options, code=1).err
+    load(lines, *options, "--on-error", "continue")
+    assert project.sql("select row_count, rejected_count from milkrun.loads") == [(3, 1)]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        f"{PAIRS}/Total,200.00",
+        f"{FEED}/Total,,123.45",
+        f"{FEED}/Summe,,100.00",
+        f"{FEED}/TRAILER,3,130.00",
+        f"{FEED}/TRAILER,7,123.35",
+        f"{FEED}/Rows:,4",
+        f"{FEED}/Records: 9",
+        REGIONS.replace("North,Bob,250/", ""),
+        REGIONS.replace("South,Di,60/", ""),
+        REGIONS.replace(",350", ",351").replace(",110", ",111"),
+    ],
+)
+@pytest.mark.parametrize("options", [(), ("--on-error", "continue", "--totals", "drop")])
+def test_a_total_that_disagrees_stops_the_load(project, load, lines, options):
+    assert "Rows may be missing" in load(lines, *options, code=1).err
+    assert project.sql("show all tables") == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "keys"),
+    [
+        (f"{FEED}/Rows:,4", {"trailer": "Rows:,{rows+1}"}),
+        (f"{STATEMENT}//,Closing balance,917.25", {"skip_footer": 1}),
+        (f"{PAIRS}/Goodbye", {"skip_footer": 1}),
+        (f"{FEED}/Subtotal,,123.35/VAT,,24.67/Total,,148.02", {"skip_footer": 2}),
+    ],
+)
+def test_the_advice_on_a_footer_that_cannot_be_verified_works(project, lines, keys):
+    assert load_as_advised(project, write(project, lines)) == keys
+    assert rows_in(project) == 3
+
+
+def test_a_file_whose_total_disagrees_is_skipped_whole(project):
+    files = write(project, f"{FEED}/Total,,123.35"), write(project, f"{FEED}/Total,,200.00", "b.csv")
+    project.cli("load", *files, "--table", "t", "--on-error", "skip_file")
+    assert rows_in(project) == 3
+    assert project.sql("select file, line from milkrun.rejects order by 1") == [("a.csv", 5), ("b.csv", None)]
+
+
+@pytest.mark.parametrize("batch_bytes", [40, 333, 1 << 22])
+def test_the_verdict_is_the_same_wherever_batches_are_cut(project, load, monkeypatch, batch_bytes):
+    monkeypatch.setattr(csv_syntax, "BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr(csv_head, "_FIRST_READ", 32)
+    monkeypatch.setattr(spool, "MEMORY_BUDGET", 2000)
+    group = "Ann,x,90071992547409.93/Bob,y,0.01/" * 50
+    lines = f"name,rep,amt/{group}Nord,,4503599627370497.00/{group}Süd,,4503599627370497.00/Alle,,9007199254740994.00"
+    assert "Rows may be missing" in load(lines.replace("Bob,y,0.01/", "", 1), code=1).err
+    load(lines)
+    assert project.sql("select count(*), sum(amt) from t") == [(200, "9007199254740994.00")]
+
+
+def test_a_row_that_the_workbook_marks_is_left_out_though_it_is_no_sum(project, monkeypatch):
+    monkeypatch.setattr(xlsx, "tidied", lambda *given, **_: partial(totals.tidied, marked_totals=[4])(*given[:3]))
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content) as workbook:
+        sheet = workbook.add_worksheet()
+        for line, row in enumerate([("name", "n"), ("a", 1), ("b", 4), ("c", 2.5)]):
+            sheet.write_row(line, 0, row)
+    assert (
+        "the workbook marks it" in project.cli("load", project.write("a.xlsx", content.getvalue()), "--table", "t").text
+    )
+    assert project.sql("select name from t") == [("a",), ("b",)]
+
+
+def test_skip_footer_leaves_out_lines_unchecked_and_keeps_them_on_record(project, load):
+    assert "cut short" in load(FEED, "--skip-footer", 4, code=1).err
+    load(f"{FEED}/A4,w,1.00//bye", "--skip-footer", 2)
+    assert (rows_in(project), project.sql("select raw from milkrun.rejects")) == (3, [("A4,w,1.00",), ("bye",)])
+
+
+@pytest.mark.parametrize(
+    ("last", "trailer"),
+    [
+        ("A9,3,123.35", "A9,{rows},{AMT}"),
+        ('"T","5",""', "T,{rows+2}"),
+        ("T,2026-03-01,123.35,3,ok", "T,*,{amt},{rows},*"),
+        ("T,123.35,3,5", "T,{amt},*"),
+        ("T000003000000012335   ", "T{rows:6}{amt:12.2}"),
+        ("EOF", "EOF"),
+    ],
+)
+def test_a_declared_trailer_must_be_there_and_agree(project, load, last, trailer):
+    options = "--trailer", trailer, "--on-error", "continue"
+    assert "cut short" in load(FEED, *options, code=1).err
+    if "{" in trailer:
+        assert "Rows may be missing" in load(f"{FEED.replace('/A2,y,7.25', '')}/{last}", *options, code=1).err
+    load(f"{FEED}/{last}", *options)
+    assert rows_in(project) == 3
+
+
+def test_a_declared_trailer_may_stand_alone_on_a_day_with_no_rows(project, load):
+    load("ref,name,amt/TRAILER,0,0.00", "--trailer", "TRAILER,{rows},{amt}")
+    assert rows_in(project) == 0
+
+
+def test_a_trailer_that_names_no_column_says_which_there_are(load):
+    assert '"amt"' in load(f"{FEED}/T,123.35", "--trailer", "T,{amnt}", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", "n,amt\n1,1.50\n2,2.25\n"), ("a.jsonl", '{"n": 1, "amt": 1.5}\n{"n": 2, "amt": 2.25}\n')],
+)
+def test_a_control_file_is_verified(project, name, content):
+    options = "--control-file", "{stem}.ctl", "--control-text", "* count={rows} sum={amt}"
+    command = partial(project.cli, "load", project.write(name, content), "--table", "t", *options)
+    assert "no control file a.ctl" in command(code=1).err
+    for text, said in [("2", "does not fit"), ("a count=12 sum=3.75", "counts 12"), ("a count=2 sum=4.75", "3.75")]:
+        project.write("a.ctl", text)
+        assert said in command(code=1).err
+    project.write("a.ctl", b"file=a\r\ncount=2\r\nsum=3.75\r\n")
+    assert "agrees with a.ctl" in command().text
+    assert rows_in(project) == 2
+
+
+@pytest.mark.parametrize("notation", ["T,{rows", "T,{}", "{rows}{amt}", "*", "", "{rows:6.2}"])
+def test_a_notation_that_cannot_be_read_is_a_problem_of_its_key(notation):
+    assert [key for key, _ in control_text_problems(Load(table="t", trailer=notation))] == ["trailer"]
+
+
+def test_a_star_never_takes_a_figures_digits_or_sign():
+    assert [text for _, text in ControlText("*{rows} *{amt}").read("x113 y-12.50")] == ["113", "-12.50"]
