@@ -66,7 +66,7 @@ def test_a_trailer_is_left_out_noted_and_kept_on_record_without_an_alert(shop):
         (REGIONS, 4),
         (f"{REGIONS}/Grand Total,,460", 4),
         (REGIONS.removesuffix("/South Total,,110"), 4),
-        (REGIONS.replace("Total", "Summe").replace("50", "51"), 4),
+        (REGIONS.replace("Total", "Summe").replace("0/", "1/").replace("351", "352").replace("110", "112"), 4),
         (f"{STATEMENT}//,Closing balance,717.25", 3),
         (f"{FEED}/-- end of export --", 3),
         (f"{PAIRS}/-- end of export --", 3),
@@ -136,6 +136,7 @@ def test_a_doubtful_or_rejected_total_is_a_bad_row(project, load, lines, options
         f"{FEED}/Summe,,100.00",
         f"{FEED}/TRAILER,3,130.00",
         f"{FEED}/TRAILER,7,123.35",
+        f"{PAIRS}/TRAILER,4,150.00",
         f"{FEED}/Rows:,4",
         f"{FEED}/Records: 9",
         REGIONS.replace("North,Bob,250/", ""),
@@ -161,6 +162,23 @@ def test_a_total_that_disagrees_stops_the_load(project, load, lines, options):
 def test_the_advice_on_a_footer_that_cannot_be_verified_works(project, lines, keys):
     assert load_as_advised(project, write(project, lines)) == keys
     assert rows_in(project) == 3
+
+
+def test_plain_subtotals_with_a_gap_stop_the_load(project):
+    assert load_as_advised(project, write(project, REGIONS.replace("Total", "Summe"))) == {"totals": "drop"}
+    assert project.sql("select sum(amt)::int from t") == [(460,)]
+
+
+def test_a_total_among_negative_figures_is_found_far_from_the_top(project):
+    amounts = [n * 37 % 201 - 100.25 for n in range(300)]
+    lines = [
+        "name,amt",
+        *(f"{'abc'[n % 3]},{amount}" for n, amount in enumerate(amounts)),
+        f"Kokku,{sum(amounts) + 0.17:.2f}",
+    ]
+    lines[1] = f"a,{amounts[0] + 0.17:.2f}"
+    assert load_as_advised(project, write(project, "/".join(lines))) == {"totals": "drop"}
+    assert rows_in(project) == 300
 
 
 def test_a_file_whose_total_disagrees_is_skipped_whole(project):

@@ -129,7 +129,7 @@ def test_a_dressed_table_loads_as_the_clean_one_or_not_at_all(project):
         if (found := loaded(project, text)) is not None:
             went_in.update(["any", *worn])
             assert found == loaded(project, as_csv([header, *rows], plain)), f"seed {seed}:\n{text}"
-    print({name: f"{went_in[name]} of {times}" for name, times in tried.items()})  # noqa: T201
+    print({name: f"{went_in[name]} of {times}" for name, times in tried.items()})
     assert went_in["any"] > 0.6 * TABLES
 
 

@@ -54,7 +54,7 @@ class BadRow(NamedTuple):
     advice: Sequence[Advice] = ()
 
 
-class Frame(NamedTuple):
+class TableFrame(NamedTuple):
     """Of a table that people lay out, so that it may hold totals and notes."""
 
     # How many empty columns stand to its left. The `raw` of a bad row has them.
@@ -69,7 +69,7 @@ class Batch(NamedTuple):
     rows: pa.Table
     # Every row that had to be left out, in order.
     bad: Sequence[BadRow] = ()
-    frame: Frame | None = None
+    frame: TableFrame | None = None
 
 
 # A reader cuts its file in order, and leaves the costly parsing to whichever thread calls the piece.

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.config.model.load import declared_type
-from milkrun.tasks.load.batches import DELIMITER, LINE, BadRow, Batch, Frame, InputFile, Piece
+from milkrun.tasks.load.batches import DELIMITER, LINE, BadRow, Batch, InputFile, Piece, TableFrame
 from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout, column_kind
 
 REPEATS_HEADER = "the row repeats the header"
@@ -34,7 +34,7 @@ class _LayoutRows:
         self._labels = {name: cell for name, cell in zip(layout.names, layout.cells, strict=False) if cell.strip()}
         spare = set(layout.spare)
         margin = next((place for place, name in enumerate(layout.names) if name not in spare), 0)
-        self._frame = Frame(margin, marked_totals)
+        self._frame = TableFrame(margin, marked_totals)
 
     def sorted_out(self, piece: Piece) -> Batch:
         batch = piece()

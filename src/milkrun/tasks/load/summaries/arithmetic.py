@@ -99,4 +99,7 @@ class Sums:
                 size = max(size, inf if dwarfs else abs(stated.value) / (each.largest or inf))
             elif len(agreed) == len(sums) or not sums:  # Beside a count and a sum, it may be a date or a serial number.
                 wrong.append(f"its {cell} is neither the count of the {count(rows, 'row')} nor the sum of a column")
+                largest = max((each.largest for found in parts.values() for each in found), default=0)
+                if rows > 1 and largest and (stated := any_figure(cell)):
+                    size = max(size, abs(stated.value) / largest)
         return Tally(agreed, wrong, odds, size)

@@ -37,6 +37,10 @@ class FileRows:
         self._order = pc.sort_indices(self.lines) if self._bad else None
         self.lines = self.lines.take(self._order) if self._bad else self.lines
         self.misfits = self.positions_of(self._bad)
+        # Their cells have shifted.
+        self.too_wide = self.positions_of(
+            [line for line, cells in self._bad_cells.items() if len(cells) > len(self.names)]
+        )
         self._readings: dict[int, list[Reading]] = {}
 
     def __len__(self) -> int:

@@ -1,7 +1,7 @@
 """A quick look at a few rows, which spares an ordinary file the search for totals."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 import pyarrow as pa
@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 
 from milkrun.tasks.load.batches import LINE
 from milkrun.tasks.load.readers.header import kind_of
-from milkrun.tasks.load.summaries.figures import ONE, figure
+from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, figure, readings
 from milkrun.tasks.load.summaries.shapes import TOTAL, forms_of
 from milkrun.tasks.load.summaries.verdicts import FOOTER_ROWS
 
 _WINDOW = 2 * FOOTER_ROWS
 _IS_TOTAL = re.compile(TOTAL).search
 _DIGITS = re.compile(r"\d+")
+_NEGATIVE = re.compile("[-−(]").search
 
 
 class Screen:
@@ -29,8 +30,8 @@ class Screen:
         # The columns that have had no empty cell yet.
         self._full = set(range(width))
         self._is_suspect = False
-        # Columns with negative figures, whose sum cannot be told from a few rows. Each with the row that may hold it.
-        self.to_add_up: list[tuple[int, int, str]] = []
+        # Among negative figures a few rows say nothing of the sum: the column, row and figure of each such case.
+        self._to_add_up: list[tuple[int, int, str, Figure]] = []
 
     def add(self, rows: pa.Table) -> None:
         if not len(rows) or self._is_suspect:
@@ -43,26 +44,40 @@ class Screen:
         for place in [place for place in self._full if rows.column(place).null_count]:
             self._full.remove(place)
             if self._first[place] and not self._is_suspect:
-                at = pc.index(rows.column(place).is_null(), True).as_py()
-                self._is_suspect = self._may_add_up(joined, before + at, self._count + at)
+                at = pc.indices_nonzero(rows.column(place).is_null())[0].as_py()
+                self._is_suspect = self._may_add_up(joined, before + at, self._count + at, of_a_group=False)
         self._count += len(rows)
         self._tail = joined.slice(max(0, len(joined) - _WINDOW - 2))
 
-    def is_suspect(self) -> bool:
-        if self._is_suspect or not (tail := self._tail) or self._count < 2:
-            return self._is_suspect
-        first, last, lines = self._first, self._row(tail, len(tail) - 1), tail[LINE]
-        if lines[-1].as_py() - lines[0].as_py() >= len(tail) or forms_of(last[0]) - forms_of(first[0]):
+    def is_suspect(self, batches: Iterable[pa.Table]) -> bool:
+        """Once it has taken them all."""
+        return self._is_suspect or self._ends_oddly() or any(_is_sum(batches, *each) for each in self._to_add_up)
+
+    def _ends_oddly(self) -> bool:
+        if not (tail := self._tail) or self._count < 2:
+            return False
+        first, last = self._first, self._row(tail, len(tail) - 1)
+        if self._has_blank_lines(tail) or forms_of(last[0]) - forms_of(first[0]):
             return True
-        for top, cell in zip(first, last, strict=True):
-            if top and cell and (bool(_DIGITS.search(top)) != bool(_DIGITS.search(cell)) or _IS_TOTAL(cell)):
-                return True
         if last[0].count(" ") > first[0].count(" ") + 3:
             return True
-        if kind_of(last[0]) and all(cell or not top for top, cell in zip(first, last, strict=True)):
-            return False  # It has an id or a date, and all else that a row has.
+        for top, cell in zip(first, last, strict=True):
+            if _IS_TOTAL(cell) or _clashes(top, cell) or _clashes(cell, top):
+                return True
+        has_key = kind_of(last[0]) or (last[0] != first[0] and _DIGITS.sub("", last[0]) == _DIGITS.sub("", first[0]))
+        if has_key and not self._lacks_for_the_first_time(tail, last):
+            return False
         # Above a grand total there may be a subtotal.
-        return any(self._may_add_up(tail, len(tail) - up, self._count - up) for up in (1, 2))
+        return any(self._may_add_up(tail, len(tail) - up, self._count - up, of_a_group=True) for up in (1, 2))
+
+    def _lacks_for_the_first_time(self, tail: pa.Table, last: list[str]) -> bool:
+        return any(not cell and tail.column(place).null_count <= 1 for place, cell in enumerate(last))
+
+    def _has_blank_lines(self, rows: pa.Table) -> bool:
+        if not (spare := rows[LINE][-1].as_py() - rows[LINE][0].as_py() + 1 - len(rows)):
+            return False
+        cells = (cell for place in range(self._width) for cell in rows.column(place)[:-1].to_pylist() if cell)
+        return bool(spare != sum(cell.count("\n") for cell in cells))
 
     def _row(self, rows: pa.Table, position: int) -> list[str]:
         cells = ((rows.column(place)[position].as_py() or "").strip() for place in range(self._width))
@@ -73,29 +88,52 @@ class Screen:
         texts = (bytes(chunk.buffers()[2] or b"") for chunk in rows.column(0).chunks)
         return any((b"l" in text and b"otal" in text) or (b"L" in text and b"OTAL" in text) for text in texts)
 
-    def _may_add_up(self, rows: pa.Table, at: int, position: int) -> bool:
-        start = max(0, at - _WINDOW)
+    def _may_add_up(self, rows: pa.Table, at: int, position: int, *, of_a_group: bool) -> bool:
+        """Small numbers often do, so it takes a long one, or half of the row's."""
+        figures = fitting = 0
         for place, cell in enumerate(self._row(rows, at)):
-            mark = "," if cell.rfind(",") > cell.rfind(".") and not re.search(r",\d{3}\b", cell) else "."
-            if not (stated := figure(cell, mark)) or not stated.value:
+            marks = ".," if "." in cell or "," in cell else "."
+            if not (stated := [(mark, found) for mark in marks if (found := figure(cell, mark)) and found.value]):
                 continue
-            cells = rows.column(place)[start:at].to_pylist()[::-1]
-            parts = (part.value for text in cells if text and (part := figure(text.strip(), mark)))
-            is_signed = any(text and ("-" in text or "(" in text or "−" in text) for text in (cell, *cells))
-            if re.search(r"\d[.,]\d{3}\D*$", cell) and abs(stated.value) and "." in cell and "," not in cell:
-                # The point may stand between thousands.
-                thousands = [part.value for text in cells if text and (part := figure(text.strip(), ","))]
-                if (other := figure(cell, ",")) and other.value in accumulate(thousands):
-                    return True
-            slack, total = _WINDOW * ONE // 10**stated.decimals // 4 if stated.decimals else 0, 0
-            for number, total in enumerate(accumulate(parts)):
-                if abs(total - stated.value) <= slack and (number or position == 1):
-                    return True
-                if total > stated.value and not is_signed:
-                    break
-            else:
-                if is_signed and position > _WINDOW:
-                    self.to_add_up.append((place, position, cell))
-                elif abs(stated.value) > abs(total) and position > 5:
-                    return True
-        return False
+            figures += 1
+            cells = [text.strip() for text in rows.column(place)[max(0, at - _WINDOW) : at].to_pylist() if text][::-1]
+            is_signed = bool(_NEGATIVE("".join([cell, *cells])))
+            if is_signed and position > _WINDOW:
+                self._to_add_up += [(place, position, *each) for each in stated]
+            if any(_may_be_sum(found, cells, mark, position, is_signed, of_a_group) for mark, found in stated):
+                fitting += self._width if len(cell) > 3 else 1
+        return 2 * fitting >= figures > 0
+
+
+def _clashes(words: str, value: str) -> bool:
+    return bool(words and not _DIGITS.search(words) and kind_of(value))
+
+
+def _may_be_sum(stated: Figure, cells: list[str], mark: str, position: int, is_signed: bool, of_a_group: bool) -> bool:
+    """The cells are those above it, the nearest first."""
+    slack, total = len(cells) * ONE // 10**stated.decimals // 2 if stated.decimals else 0, 0
+    for number, total in enumerate(accumulate(part.value for text in cells if (part := figure(text, mark)))):
+        if of_a_group and number and abs(total - stated.value) <= slack:
+            return True
+        if total > stated.value + slack and not is_signed:
+            return False
+    return abs(total - stated.value) <= slack or (position > 5 and stated.value > total > 0 and not is_signed)
+
+
+def _is_sum(batches: Iterable[pa.Table], place: int, position: int, mark: str, stated: Figure) -> bool:
+    """Roughly, of all the rows above it."""
+    total, seen = 0.0, 0
+    for rows in batches:
+        if seen >= position:
+            break
+        cells = rows.column(place)[: position - seen]
+        seen += len(cells)
+        try:
+            total += (pc.sum(cells.cast(pa.float64())).as_py() or 0) if mark == "." else _sum(cells, mark)
+        except pa.ArrowInvalid:
+            total += _sum(cells, mark)
+    return abs(total - stated.value / ONE) <= 0.01 * position**0.5 + 1e-9 * abs(total)
+
+
+def _sum(cells: pa.ChunkedArray, mark: str) -> float:
+    return Parts(readings(cells, mark)[0]).sum / ONE if len(cells) else 0

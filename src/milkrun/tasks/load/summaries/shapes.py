@@ -49,7 +49,9 @@ def traits_of(rows: FileRows, end: int, most: int) -> Iterator[Trait]:
 
     def rare(sign: str, mask: pa.ChunkedArray) -> Iterator[Trait]:
         if not mask[0].as_py() and 0 < (pc.sum(mask).as_py() or 0) <= most:
-            yield Trait(sign, [at for at in where(mask) if sign != GAP or at not in rows.misfits])
+            # That would count a row's width twice.
+            excused = {GAP: rows.misfits, NUMBER: rows.too_wide}.get(sign, ())
+            yield Trait(sign, [at for at in where(mask) if at not in excused])
 
     yield Trait(WIDTH, sorted(at for at in rows.misfits if at < end))
     apart = [at for at in rows.below_blank_lines if at < end]

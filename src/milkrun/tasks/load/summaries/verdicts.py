@@ -33,11 +33,13 @@ def _is_odd(signs: Collection[str]) -> bool:
 def _of_figures(signs: Collection[str], tally: Tally, odds: float, *, is_last: bool) -> Outcome | None:
     """None for a row of data."""
     labelled = NAMED in signs or CAPTION in signs
+    # Unlike a gap or a blank line, which data often has.
+    is_marked_out = labelled or WORDS in signs or WIDTH in signs
     weight = len(signs) + (CAPTION in signs)
     if tally.adds_up:
         if weight >= (1 if odds >= CERTAIN else 2 if odds >= UNLIKELY or labelled else 3):
             return "proved"
-        backed = (labelled or WORDS in signs or WIDTH in signs) + (odds >= UNLIKELY) + is_last
+        backed = is_marked_out + (odds >= UNLIKELY) + is_last
         return "doubtful" if odds >= CERTAIN or weight > 1 or (weight and backed > 1) else None
     if set(signs) == {WIDTH, APART} and not tally.agreed:
         return None  # It stays a bad row.
@@ -45,7 +47,7 @@ def _of_figures(signs: Collection[str], tally: Tally, odds: float, *, is_last: b
         return "disagrees"
     if odds >= CERTAIN**2:
         return "doubtful"
-    return "disagrees" if weight and tally.size > (1 if labelled or WORDS in signs else CERTAIN**3) else None
+    return "disagrees" if weight and tally.size > (1 if is_marked_out else CERTAIN**3) else None
 
 
 def _are_totals(sign: str, tallies: list[Tally], odds: float) -> bool:

@@ -9,11 +9,10 @@ from milkrun.core.errors import MilkrunError, Stopped
 from milkrun.core.text import count, shorten
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival
-from milkrun.tasks.load.batches import LINE, BadRow, Batch, Frame, InputFile, data_columns
+from milkrun.tasks.load.batches import LINE, BadRow, Batch, InputFile, TableFrame, data_columns
 from milkrun.tasks.load.rejects import REJECTS, Rejects, as_table
 from milkrun.tasks.load.spool import Spool
 from milkrun.tasks.load.summaries import declared
-from milkrun.tasks.load.summaries.figures import Parts, figure
 from milkrun.tasks.load.summaries.rows import FileRows
 from milkrun.tasks.load.summaries.screen import Screen
 from milkrun.tasks.load.summaries.verdicts import FOOTER_ROWS, Jury, Verdict
@@ -26,7 +25,7 @@ class WholeFile:
     def __init__(self, source: InputFile, arrival: Arrival, rejects: Rejects) -> None:
         self._source, self._spec, self._arrival, self._rejects = source, source.spec, arrival, rejects
         self._held = Spool(source.scratch / f"held-{source.number}", source.stop)
-        self._frame: Frame | None = None
+        self._frame: TableFrame | None = None
         self._screen: Screen | None = None
         self._bad: list[BadRow] = []
         self._bad_reported = 0
@@ -82,13 +81,10 @@ class WholeFile:
             self._rejects.add(as_table(bad), bad[0].advice, has_good_rows=bool(self.row_count))
 
     def _examine(self) -> None:
-        spec, screen, frame = self._spec, self._screen, self._frame or Frame(0, ())
-        is_suspect = screen and (self._bad or frame.marked_totals or self._declares() or screen.is_suspect())
-        if not (is_suspect or self._declares() or (screen and screen.to_add_up)):
+        spec, screen, frame = self._spec, self._screen, self._frame or TableFrame(0, ())
+        if not (self._declares() or (screen and (self._bad or frame.marked_totals or screen.is_suspect(self._held)))):
             return
         rows = FileRows(self._held, self._bad, frame.margin, self._source)
-        if screen and not is_suspect and not any(_adds_up(rows, *each) for each in screen.to_add_up):
-            return
         if (end := len(rows) - spec.skip_footer) < 0:
             raise MilkrunError(
                 f'{self._source.name} has {count(len(rows), "line")} below its header, and "skip_footer" leaves out '
@@ -171,8 +167,3 @@ class WholeFile:
             if found and not any(map(str.isdigit, before + after)):
                 return [Advice(f"if the count includes {what}", {"trailer": f"{before}{{rows+{extra}}}{after}"})]
         return []
-
-
-def _adds_up(rows: FileRows, place: int, position: int, cell: str) -> bool:
-    sums = (Parts(reading, 0, position) for reading in rows.readings(place))
-    return any((stated := figure(cell, parts.mark)) and parts.add_up_to(stated) for parts in sums)
