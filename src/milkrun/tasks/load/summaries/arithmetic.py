@@ -14,6 +14,9 @@ from milkrun.tasks.load.summaries.rows import FileRows
 
 # Odds against a coincidence. A sum that is UNLIKELY backs another sign, and one that is CERTAIN is a sign itself.
 UNLIKELY, CERTAIN = 20, 1000
+# So many figures may stand in other columns than their own.
+_MOST_MOVED = 12
+_MOST_COLUMNS = 50
 # As in `(12 rows)` or `Records: 12`.
 _COUNT_IN_WORDS = re.compile(r"\W*(?:(?:[^\W\d]+[\s:=]+){1,4}(\d+)|(\d+)(?: [^\W\d]+){1,3})\W*")
 
@@ -44,15 +47,16 @@ class Sums:
         self._out = pc.is_in(pa.arange(0, len(rows)), pa.array(list(without), pa.int64()))
         self._readings = {
             place: [each._replace(values=pc.if_else(self._out, None, each.values)) for each in rows.readings(place)]
-            for place in rows.numeric
+            for place in rows.numeric[:_MOST_COLUMNS]
         }
+        self._unchecked = set(rows.numeric[_MOST_COLUMNS:])
 
     def tally(self, position: int, cells: Sequence[str], starts: Sequence[int], *, is_odd: bool) -> Tally | None:
         """Against the rows from whichever start fits best. None if the row has no figure.
 
         Only in a row of an odd shape may a figure be a count, or belong to another column.
         """
-        figures = {place: cell for place, cell in enumerate(cells) if any_figure(cell)}
+        figures = {place: cell for place, cell in enumerate(cells) if place not in self._unchecked and any_figure(cell)}
         filled = [(place, cell) for place, cell in enumerate(cells) if cell]
         if not figures and len(filled) == 1 and (found := _COUNT_IN_WORDS.fullmatch(filled[0][1][:80])):
             figures = {filled[0][0]: found[1] or found[2]}
@@ -73,10 +77,11 @@ class Sums:
         own = {at for at in figures if at in parts and figures[at] == cells[at] and end not in self._rows.misfits}
         sums: dict[int, tuple[int, float]] = {}
         for place, cell in figures.items():
-            for column in sorted(parts, key=lambda column: column != place):
-                if column == place or (is_odd and (place not in own or len(figures) < len(parts) or column not in own)):
+            spelled = {mark: figure(cell, mark) for mark in ".,"}
+            for column in [place] * (place in parts) + (list(parts) if is_odd and len(figures) <= _MOST_MOVED else []):
+                if place not in sums and (column == place or not {place, column} <= own or len(figures) < len(parts)):
                     for each in parts[column]:
-                        if each.count and (stated := figure(cell, each.mark)) and each.add_up_to(stated):
+                        if each.count and (stated := spelled[each.mark]) and each.add_up_to(stated):
                             sums.setdefault(place, (column, each.odds(stated)))
         agreed = {place: self._rows.names[column] for place, (column, _) in sums.items()}
         # Columns that repeat each other are one piece of evidence.
@@ -86,7 +91,7 @@ class Sums:
         for extra in range(3 if is_odd or odds >= CERTAIN else 0) if sums else range(is_odd):
             if counts := [at for at in figures if at not in sums and is_count(figures[at], rows + extra)]:
                 agreed[counts[0]] = f"rows+{extra}" if extra else "rows"
-                odds *= 1 if counts[0] in own and not sums else UNLIKELY
+                odds *= 1 if (counts[0] in own and not sums) or (start and rows < 2) else UNLIKELY
                 break
         wrong, size = [], 0.0
         for place, cell in figures.items():

@@ -60,6 +60,8 @@ class Reading(NamedTuple):
 
 def readings(cells: pa.ChunkedArray, decimal: str | None = None) -> list[Reading]:
     """Under the mark that reads the most cells, or both if the column does not show which it has."""
+    if pc.all(pc.ascii_is_decimal(cells)).as_py() and pc.max(pc.binary_length(cells)).as_py() <= 18:
+        return [Reading(".", _exact(cells), 0)]
     if pc.any(pc.match_substring_regex(cells, r"[^-0-9.,]|-$")).as_py():
         cells = pc.replace_substring_regex(pc.replace_substring_regex(cells, _DECORATION, ""), _NEGATIVE, r"-\1\2\3")
     fits = {mark: pc.match_substring_regex(cells, pattern) for mark, pattern in _NUMBERS.items()}
@@ -75,10 +77,13 @@ def readings(cells: pa.ChunkedArray, decimal: str | None = None) -> list[Reading
         ) - 1
         if decimals > _SCALE:
             plain = pc.replace_substring_regex(plain, rf"(\.\d{{{_SCALE}}})\d+", r"\1")
-        exact = plain.cast(pa.decimal128(38, _SCALE))
-        whole = pa.decimal128(38, 0)
-        found.append(Reading(mark, pa.chunked_array([chunk.view(whole) for chunk in exact.chunks], whole), decimals))
+        found.append(Reading(mark, _exact(plain), decimals))
     return found
+
+
+def _exact(plain: pa.ChunkedArray) -> pa.ChunkedArray:
+    whole = pa.decimal128(38, 0)
+    return pa.chunked_array([chunk.view(whole) for chunk in plain.cast(pa.decimal128(38, _SCALE)).chunks], whole)
 
 
 class Parts:

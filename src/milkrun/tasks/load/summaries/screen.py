@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from math import sqrt
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -44,7 +45,7 @@ class Screen:
         for place in [place for place in self._full if rows.column(place).null_count]:
             self._full.remove(place)
             if self._first[place] and not self._is_suspect:
-                at = pc.indices_nonzero(rows.column(place).is_null())[0].as_py()
+                at = _first_gap(rows.column(place))
                 self._is_suspect = self._may_add_up(joined, before + at, self._count + at, of_a_group=False)
         self._count += len(rows)
         self._tail = joined.slice(max(0, len(joined) - _WINDOW - 2))
@@ -105,6 +106,11 @@ class Screen:
         return 2 * fitting >= figures > 0
 
 
+def _first_gap(cells: pa.ChunkedArray) -> int:
+    top = cells[:_WINDOW].to_pylist()  # Quicker than a kernel's call.
+    return int(top.index(None) if None in top else pc.indices_nonzero(cells.is_null())[0].as_py())
+
+
 def _clashes(words: str, value: str) -> bool:
     return bool(words and not _DIGITS.search(words) and kind_of(value))
 
@@ -132,7 +138,7 @@ def _is_sum(batches: Iterable[pa.Table], place: int, position: int, mark: str, s
             total += (pc.sum(cells.cast(pa.float64())).as_py() or 0) if mark == "." else _sum(cells, mark)
         except pa.ArrowInvalid:
             total += _sum(cells, mark)
-    return abs(total - stated.value / ONE) <= 0.01 * position**0.5 + 1e-9 * abs(total)
+    return abs(total - stated.value / ONE) <= 0.02 * sqrt(position) + 1e-9 * abs(total)
 
 
 def _sum(cells: pa.ChunkedArray, mark: str) -> float:

@@ -15,6 +15,8 @@ FOOTER_ROWS = 20
 _BELOW = "it stands below a total or a note"
 # So many rows of a kind are tried before the kind is given up.
 _TRIED = 4
+# Labels stand at the left, so the traits of a wide table's other columns add nothing.
+_MOST_TRAITS = 40
 
 Outcome = Literal["proved", "doubtful", "disagrees"]
 
@@ -87,7 +89,7 @@ class Jury:
         footer = range(max(1, self._end - FOOTER_ROWS), self._end)
         self._fetch([*footer, *(at for trait in self._traits for at in trait.rows[:_TRIED])])
         # The commonest first, since a grand total adds up only once its subtotals are known.
-        for trait in sorted(self._traits, key=lambda trait: -len(trait.rows)):
+        for trait in sorted(self._traits[:_MOST_TRAITS], key=lambda trait: -len(trait.rows)):
             self._try_as_subtotals(trait)
         self._try_as_footer(footer)
         self._try_again()
@@ -115,8 +117,10 @@ class Jury:
             first -= 1
         earlier = (ordered[at] for at in range(bisect_left(ordered, first) - 1, -1, -1))
         nearest = next(earlier, -1)
-        level = range(position - first + 1)
-        is_as_high = lambda at: all(at - step in out for step in level)  # noqa: E731
+
+        def is_as_high(at: int) -> bool:
+            return all(at - step in out for step in range(position - first + 1))
+
         as_high = nearest if is_as_high(nearest) else next(filter(is_as_high, earlier), -1)
         return [as_high + 1, 0, nearest + 1]
 
@@ -133,7 +137,8 @@ class Jury:
         right = 0
         for number, at in enumerate(members):
             if number >= _TRIED:
-                if not is_proved and 4 * right < number:
+                is_plain = number == 10 * _TRIED and all(tally.odds <= 1 for _, tally in found.values())
+                if not is_proved and (4 * right < number or is_plain):
                     return
                 self._fetch(members if number == _TRIED else ())
             self._fetch([at])
