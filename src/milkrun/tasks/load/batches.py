@@ -86,6 +86,11 @@ def data_columns(rows: pa.Table) -> list[str]:
     return [name for name in rows.column_names if name not in RESERVED]
 
 
+def texts_of(cells: pa.ChunkedArray) -> Iterator[bytes]:
+    """The cells' bytes run together, perhaps with their neighbours'. A search there is quicker than cell by cell."""
+    return (bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
+
+
 def _joined(tables: list[pa.Table]) -> pa.Table:
     return tables[0] if len(tables) == 1 else pa.concat_tables(tables).combine_chunks()
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.config.model.load import declared_type
-from milkrun.tasks.load.batches import DELIMITER, LINE, BadRow, Batch, InputFile, Piece, TableFrame
+from milkrun.tasks.load.batches import DELIMITER, LINE, BadRow, Batch, InputFile, Piece, TableFrame, texts_of
 from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout, column_kind
 
 REPEATS_HEADER = "the row repeats the header"
@@ -64,7 +64,7 @@ class _LayoutRows:
         if not self._labels:
             return
         name, label = next(reversed(self._labels.items()))
-        if not pc.ends_with(rows[name], label).combine_chunks().true_count:
+        if not any(label.strip(' "\ufeff').encode() in text for text in texts_of(rows[name])):
             return
         if len(self._labels) == 1 and (self._is_text(name) or not column_kind(_cells(rows, name))):
             return  # A lone word may well be a value.

@@ -55,7 +55,7 @@ class FileRows:
     def column(self, place: int) -> pa.ChunkedArray:
         name = self.names[place]
         chunks = [
-            _copy(rows[name]) if name in rows.column_names else pa.nulls(len(rows), pa.string())
+            _copy(rows[name]) if rows.schema.get_field_index(name) >= 0 else pa.nulls(len(rows), pa.string())
             for rows in self._batches
         ]
         others = [cells[place] if place < len(cells) else None for cells in self._bad_cells.values()]
@@ -66,7 +66,7 @@ class FileRows:
     def readings(self, place: int) -> list[Reading]:
         if place not in self._readings:
             name = self.names[place]
-            own = (self._schema.field(name).metadata if name in self._schema.names else None) or {}
+            own = (self._schema.field(name).metadata if self._schema.get_field_index(name) >= 0 else None) or {}
             mark = "." if CANONICAL in own or OWN_TYPE in own else self._spec.decimal
             self._readings[place] = readings(self.column(place), mark)
         return self._readings[place]

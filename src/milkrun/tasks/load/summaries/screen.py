@@ -8,7 +8,7 @@ from math import sqrt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milkrun.tasks.load.batches import LINE
+from milkrun.tasks.load.batches import LINE, texts_of
 from milkrun.tasks.load.readers.header import kind_of
 from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, figure, readings
 from milkrun.tasks.load.summaries.shapes import TOTAL, forms_of
@@ -17,6 +17,7 @@ from milkrun.tasks.load.summaries.verdicts import FOOTER_ROWS
 _WINDOW = 2 * FOOTER_ROWS
 _IS_TOTAL = re.compile(TOTAL).search
 _DIGITS = re.compile(r"\d+")
+_EITHER_MARK = re.compile(r",|\.\d{3}").search
 _NEGATIVE = re.compile("[-−(]").search
 
 
@@ -85,15 +86,16 @@ class Screen:
         return ["" if cell in self._null_values else cell for cell in cells]
 
     def _has_the_word(self, rows: pa.Table) -> bool:
-        """In the first column's bytes, which is much quicker than cell by cell."""
-        texts = (bytes(chunk.buffers()[2] or b"") for chunk in rows.column(0).chunks)
+        texts = texts_of(rows.column(0))
         return any((b"l" in text and b"otal" in text) or (b"L" in text and b"OTAL" in text) for text in texts)
 
     def _may_add_up(self, rows: pa.Table, at: int, position: int, *, of_a_group: bool) -> bool:
         """Small numbers often do, so it takes a long one, or half of the row's."""
         figures = fitting = 0
         for place, cell in enumerate(self._row(rows, at)):
-            marks = ".," if "." in cell or "," in cell else "."
+            if not _DIGITS.search(cell) or kind_of(cell) == "moment":
+                continue
+            marks = ".," if _EITHER_MARK(cell) else "."
             if not (stated := [(mark, found) for mark in marks if (found := figure(cell, mark)) and found.value]):
                 continue
             figures += 1
