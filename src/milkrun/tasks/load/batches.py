@@ -54,12 +54,22 @@ class BadRow(NamedTuple):
     advice: Sequence[Advice] = ()
 
 
+class TableFrame(NamedTuple):
+    """Of a table that people lay out, so that it may hold totals and notes."""
+
+    # How many empty columns stand to its left. The `raw` of a bad row has them.
+    margin: int
+    # The lines that the file itself calls totals.
+    marked_totals: Collection[int]
+
+
 class Batch(NamedTuple):
     """Columns of text. The schema's metadata may hold DELIMITER, and a field's OWN_TYPE or CANONICAL."""
 
     rows: pa.Table
     # Every row that had to be left out, in order.
     bad: Sequence[BadRow] = ()
+    frame: TableFrame | None = None
 
 
 # A reader cuts its file in order, and leaves the costly parsing to whichever thread calls the piece.
@@ -74,6 +84,11 @@ def placed(fields: Sequence[pa.Field], columns: Sequence[pa.Array], file_number:
 
 def data_columns(rows: pa.Table) -> list[str]:
     return [name for name in rows.column_names if name not in RESERVED]
+
+
+def texts_of(cells: pa.ChunkedArray) -> Iterator[bytes]:
+    """The cells' bytes run together, perhaps with their neighbours'. A search there is quicker than cell by cell."""
+    return (bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:

@@ -1,0 +1,147 @@
+"""A quick look at a few rows, which spares an ordinary file the search for totals."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from math import sqrt
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from milkrun.tasks.load.batches import LINE, texts_of
+from milkrun.tasks.load.readers.header import kind_of
+from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, figure, readings
+from milkrun.tasks.load.summaries.shapes import TOTAL, forms_of
+from milkrun.tasks.load.summaries.verdicts import FOOTER_ROWS
+
+_WINDOW = 2 * FOOTER_ROWS
+_IS_TOTAL = re.compile(TOTAL).search
+_DIGITS = re.compile(r"\d+")
+_EITHER_MARK = re.compile(r",|\.\d{3}").search
+_NEGATIVE = re.compile("[-−(]").search
+
+
+class Screen:
+    """Takes the batches of one file. It errs towards the search."""
+
+    def __init__(self, width: int, null_values: Sequence[str]) -> None:
+        self._width, self._null_values = width, null_values
+        self._first: list[str] = []
+        self._tail: pa.Table | None = None
+        self._count = 0
+        # The columns that have had no empty cell yet.
+        self._full = set(range(width))
+        self._is_suspect = False
+        # Among negative figures a few rows say nothing of the sum: the column, row and figure of each such case.
+        self._to_add_up: list[tuple[int, int, str, Figure]] = []
+
+    def add(self, rows: pa.Table) -> None:
+        if not len(rows) or self._is_suspect:
+            return
+        self._first = self._first or self._row(rows, 0)
+        before = len(self._tail) if self._tail else 0
+        joined = pa.concat_tables([self._tail, rows]) if self._tail else rows
+        self._is_suspect = self._has_the_word(rows)
+        # If a column's empty cells are those of subtotals, the first of them is.
+        for place in [place for place in self._full if rows.column(place).null_count]:
+            self._full.remove(place)
+            if self._first[place] and not self._is_suspect:
+                at = _first_gap(rows.column(place))
+                self._is_suspect = self._may_add_up(joined, before + at, self._count + at, of_a_group=False)
+        self._count += len(rows)
+        self._tail = joined.slice(max(0, len(joined) - _WINDOW - 2))
+
+    def is_suspect(self, batches: Iterable[pa.Table]) -> bool:
+        """Once it has taken them all."""
+        return self._is_suspect or self._ends_oddly() or any(_is_sum(batches, *each) for each in self._to_add_up)
+
+    def _ends_oddly(self) -> bool:
+        if not (tail := self._tail) or self._count < 2:
+            return False
+        first, last = self._first, self._row(tail, len(tail) - 1)
+        if self._has_blank_lines(tail) or forms_of(last[0]) - forms_of(first[0]):
+            return True
+        if last[0].count(" ") > first[0].count(" ") + 3:
+            return True
+        for top, cell in zip(first, last, strict=True):
+            if _IS_TOTAL(cell) or _clashes(top, cell) or _clashes(cell, top):
+                return True
+        has_key = kind_of(last[0]) or (last[0] != first[0] and _DIGITS.sub("", last[0]) == _DIGITS.sub("", first[0]))
+        if has_key and not self._lacks_for_the_first_time(tail, last):
+            return False
+        # Above a grand total there may be a subtotal.
+        return any(self._may_add_up(tail, len(tail) - up, self._count - up, of_a_group=True) for up in (1, 2))
+
+    def _lacks_for_the_first_time(self, tail: pa.Table, last: list[str]) -> bool:
+        return any(not cell and tail.column(place).null_count <= 1 for place, cell in enumerate(last))
+
+    def _has_blank_lines(self, rows: pa.Table) -> bool:
+        if not (spare := rows[LINE][-1].as_py() - rows[LINE][0].as_py() + 1 - len(rows)):
+            return False
+        cells = (cell for place in range(self._width) for cell in rows.column(place)[:-1].to_pylist() if cell)
+        return bool(spare != sum(cell.count("\n") for cell in cells))
+
+    def _row(self, rows: pa.Table, position: int) -> list[str]:
+        cells = ((rows.column(place)[position].as_py() or "").strip() for place in range(self._width))
+        return ["" if cell in self._null_values else cell for cell in cells]
+
+    def _has_the_word(self, rows: pa.Table) -> bool:
+        texts = texts_of(rows.column(0))
+        return any((b"l" in text and b"otal" in text) or (b"L" in text and b"OTAL" in text) for text in texts)
+
+    def _may_add_up(self, rows: pa.Table, at: int, position: int, *, of_a_group: bool) -> bool:
+        """Small numbers often do, so it takes a long one, or half of the row's."""
+        figures = fitting = 0
+        for place, cell in enumerate(self._row(rows, at)):
+            if not _DIGITS.search(cell) or kind_of(cell) == "moment":
+                continue
+            marks = ".," if _EITHER_MARK(cell) else "."
+            if not (stated := [(mark, found) for mark in marks if (found := figure(cell, mark)) and found.value]):
+                continue
+            figures += 1
+            cells = [text.strip() for text in rows.column(place)[max(0, at - _WINDOW) : at].to_pylist() if text][::-1]
+            is_signed = bool(_NEGATIVE("".join([cell, *cells])))
+            if is_signed and position > _WINDOW:
+                self._to_add_up += [(place, position, *each) for each in stated]
+            if any(_may_be_sum(found, cells, mark, position, is_signed, of_a_group) for mark, found in stated):
+                fitting += self._width if len(cell) > 3 else 1
+        return 2 * fitting >= figures > 0
+
+
+def _first_gap(cells: pa.ChunkedArray) -> int:
+    top = cells[:_WINDOW].to_pylist()  # Quicker than a kernel's call.
+    return int(top.index(None) if None in top else pc.indices_nonzero(cells.is_null())[0].as_py())
+
+
+def _clashes(words: str, value: str) -> bool:
+    return bool(words and not _DIGITS.search(words) and kind_of(value))
+
+
+def _may_be_sum(stated: Figure, cells: list[str], mark: str, position: int, is_signed: bool, of_a_group: bool) -> bool:
+    """The cells are those above it, the nearest first."""
+    slack, total = len(cells) * ONE // 10**stated.decimals // 2 if stated.decimals else 0, 0
+    for number, total in enumerate(accumulate(part.value for text in cells if (part := figure(text, mark)))):
+        if of_a_group and number and abs(total - stated.value) <= slack:
+            return True
+        if total > stated.value + slack and not is_signed:
+            return False
+    return abs(total - stated.value) <= slack or (position > 5 and stated.value > total > 0 and not is_signed)
+
+
+def _is_sum(batches: Iterable[pa.Table], place: int, position: int, mark: str, stated: Figure) -> bool:
+    """Roughly, of all the rows above it."""
+    total, seen = 0.0, 0
+    for rows in batches:
+        if seen >= position:
+            break
+        cells = rows.column(place)[: position - seen]
+        seen += len(cells)
+        try:
+            total += (pc.sum(cells.cast(pa.float64())).as_py() or 0) if mark == "." else _sum(cells, mark)
+        except pa.ArrowInvalid:
+            total += _sum(cells, mark)
+    return abs(total - stated.value / ONE) <= 0.02 * sqrt(position) + 1e-9 * abs(total)
+
+
+def _sum(cells: pa.ChunkedArray, mark: str) -> float:
+    return Parts(readings(cells, mark)[0]).sum / ONE if len(cells) else 0
