@@ -1,6 +1,8 @@
 """Bad rows, new columns, changed files, purging and settling."""
 
 import os
+import shlex
+import textwrap
 import time
 
 import pytest
@@ -157,6 +159,25 @@ def test_a_dry_run_shows_what_was_understood_and_loads_nothing(project, load):
     assert str(shown["files"][0]["header line"]) == "3"
     assert "delimiter" in project.cli("load", project.root / "a.csv", "--dry-run").out
     assert project.sql("from duckdb_tables()") == []
+
+
+@pytest.mark.parametrize("options", [[], ["--table", "new_table", "--mode", "merge", "--key", "day"]])
+def test_the_block_of_a_dry_run_loads_a_later_file_that_is_ambiguous_by_itself(inbox, options):
+    first = inbox.write("inbox/bank [de]/giro_2024-03-25.csv", "day;amount;lat\n25/03/2024;1.234,50;48.1351\n")
+    shown = inbox.cli("load", first, "--dry-run", *options).out
+    block = shown[shown.index("load:") : shown.index("\nNothing was loaded")]
+    first.unlink()
+    inbox.write("inbox/bank [de]/giro_2024-04-03.csv", "day;amount;lat\n03/04/2024;1.234;53.551\n")
+    inbox.pipeline("tasks:\n  giro:\n" + textwrap.indent(block + "  settle: 0s\n", "    "))
+    inbox.run()
+    assert inbox.sql("select day, amount, lat from new_table") == [("2024-04-03", 1234, "53.551")]
+
+
+def test_a_refusal_on_the_command_line_names_its_options(project, load):
+    content = "city;lat;price\nMuenchen;48.135;12,50\n"
+    options = load(content, code=1).err.rpartition("that is: ")[2].split("; or ")
+    load(content, *shlex.split(options[0]))
+    assert project.sql("select lat, price from t") == [("48.135", "12.50")]
 
 
 def test_a_replace_purges_nothing_while_a_file_is_skipped(project, run):

@@ -7,9 +7,11 @@ from typing import Any
 import msgspec
 
 from milkrun.api.standalone import Workspace, in_memory
+from milkrun.config.environment import Environment
 from milkrun.config.model.load import Files, Load
 from milkrun.config.model.pipeline import Task
 from milkrun.core.errors import UsageError, suggest
+from milkrun.core.variables import VARIABLE
 from milkrun.tasks.context import RunOptions, TaskResult
 from milkrun.tasks.load.task import load_local_files
 
@@ -35,8 +37,16 @@ def understand(
     from milkrun.tasks.load.dry_run import dry_run
 
     task = Task(load=load_spec(table or "new_table", keys), warehouse=warehouse)
-    with project.standalone("load", task) if project else in_memory("load", task) as context:
-        return dry_run(context, _paths(files))
+    with project.standalone("load", task) if project and table else in_memory("load", task) as context:
+        return dry_run(context, _paths(files), _stages_by_folder(project.environment()) if project else {})
+
+
+def _stages_by_folder(environment: Environment) -> dict[Path, str]:
+    return {
+        environment.path(stage.url).resolve(): name
+        for name, stage in environment.stages.items()
+        if not stage.parts()[0] and not VARIABLE.search(stage.url)
+    }
 
 
 def load_spec(table: str, keys: dict[str, Any]) -> Load:

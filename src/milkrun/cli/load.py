@@ -1,5 +1,8 @@
 """load: one load from the command line, with no pipeline."""
 
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +12,8 @@ from milkrun.api.load import understand
 from milkrun.cli.command import Call, command
 from milkrun.cli.file_options import file_options, given
 from milkrun.cli.tables import harmless, print_table
-from milkrun.core.errors import UsageError
+from milkrun.config.environment import find_root
+from milkrun.core.errors import MilkrunError, UsageError
 
 
 @command()
@@ -62,13 +66,15 @@ def load(
     if not all("=" in column for column in columns):
         raise UsageError("write --column as NAME=TYPE, such as --column zip=text")
     keys: dict[str, Any] = given(options) | {"columns": dict(column.rsplit("=", 1) for column in columns)}
-    if dry_run:
-        shown, headline = understand(call.project if table else None, files, table, **keys), ""
-    elif table:
-        result = call.project.load(files, table, reload=reload, **keys)
-        shown, headline = {**result.details, "warnings": result.warnings}, result.headline
-    else:
-        raise UsageError("name the table with --table, or look at the files with --dry-run")
+    with _advice_as_options():
+        if dry_run:
+            is_in_project = table or call.project_path or find_root(Path.cwd())
+            shown, headline = understand(call.project if is_in_project else None, files, table, **keys), ""
+        elif table:
+            result = call.project.load(files, table, reload=reload, **keys)
+            shown, headline = {**result.details, "warnings": result.warnings}, result.headline
+        else:
+            raise UsageError("name the table with --table, or look at the files with --dry-run")
     call.observer.run_ended()
     for warning in shown["warnings"]:
         click.echo(f"warning: {harmless(warning)}", err=True)
@@ -80,6 +86,28 @@ def load(
         click.echo(harmless(headline))
 
 
+@contextmanager
+def _advice_as_options() -> Iterator[None]:
+    """A refusal names keys of a task. This adds how to write them here."""
+    try:
+        yield
+    except MilkrunError as error:
+        if not (offered := error.details.get("keys")):
+            raise
+        ways = (shlex.join(word for key, value in keys.items() for word in _option(key, value)) for keys in offered)
+        raise MilkrunError(
+            f"{error}\nWith this command, that is: {'; or '.join(ways)}", details=error.details
+        ) from error
+
+
+def _option(key: str, value: Any) -> list[str]:
+    option = next(each for each in load.params if each.name == key)
+    if isinstance(value, bool):
+        return [(option.opts if value else option.secondary_opts)[0]]
+    values = [f"{name}={each}" for name, each in value.items()] if isinstance(value, dict) else value
+    return [word for each in (values if isinstance(values, list) else [values]) for word in (option.opts[0], str(each))]
+
+
 def _print_understanding(shown: dict[str, Any]) -> None:
     for file in shown["files"]:
         facts = "".join(f"\n  {what}: {value}" for what, value in file.items() if what != "file")
@@ -88,4 +116,6 @@ def _print_understanding(shown: dict[str, Any]) -> None:
     rows = [["NULL" if row.get(name) is None else row[name] for name in columns] for row in shown["first_rows"]]
     if columns:
         print_table(list(columns), [list(columns.values()), *rows])
+    if shown["load"]:
+        click.echo(harmless(f"\nAs a task of a pipeline:\n\n{shown['load']}"))
     click.echo("\nNothing was loaded.")
