@@ -119,6 +119,15 @@ def test_a_replace_takes_yesterdays_contents_under_a_new_name_but_not_twice(inbo
     assert total(inbox) == 350
 
 
+@pytest.mark.parametrize(("choice", "right"), [(0, 350), (1, 700)])
+def test_the_advice_for_alike_files_in_a_replace_works_again_and_again(inbox, choice, right):
+    files = [arrive(inbox, name, SALES) for name in ("a.csv", "b.csv")]
+    keys = load_as_advised(inbox, files, choice, mode="replace")
+    assert total(inbox) == right
+    assert load_as_advised(inbox, files, **keys) == keys
+    assert total(inbox) == right
+
+
 @pytest.mark.parametrize(("choice", "right"), [(0, 5), (1, 355)])
 def test_the_advice_for_a_changed_file_works(inbox, choice, right):
     load_as_advised(inbox, arrive(inbox, "a.csv", SALES))

@@ -1,16 +1,14 @@
 """Totals, trailers and notes are left out on evidence, and their figures are verified."""
 
-import io
 from functools import partial
 
 import pytest
-import xlsxwriter
 from support.advice import load_as_advised
 
-from milkrun.config.control_text import ControlText, control_text_problems
 from milkrun.config.model.load import Load
+from milkrun.core.control_text import ControlText
 from milkrun.tasks.load import spool
-from milkrun.tasks.load.readers import csv_head, csv_syntax, totals, xlsx
+from milkrun.tasks.load.readers import csv_head, csv_syntax
 
 FEED = "ref,name,amt/A1,x,15.00/A2,y,7.25/A3,z,101.10"
 PAIRS = "name,amt/Ann,15.00/Bob,7.25/Cy,101.10"
@@ -200,19 +198,6 @@ def test_the_verdict_is_the_same_wherever_batches_are_cut(project, load, monkeyp
     assert project.sql("select count(*), sum(amt) from t") == [(200, "9007199254740994.00")]
 
 
-def test_a_row_that_the_workbook_marks_is_left_out_though_it_is_no_sum(project, monkeypatch):
-    monkeypatch.setattr(xlsx, "tidied", lambda *given, **_: partial(totals.tidied, marked_totals=[4])(*given[:3]))
-    content = io.BytesIO()
-    with xlsxwriter.Workbook(content) as workbook:
-        sheet = workbook.add_worksheet()
-        for line, row in enumerate([("name", "n"), ("a", 1), ("b", 4), ("c", 2.5)]):
-            sheet.write_row(line, 0, row)
-    assert (
-        "the workbook marks it" in project.cli("load", project.write("a.xlsx", content.getvalue()), "--table", "t").text
-    )
-    assert project.sql("select name from t") == [("a",), ("b",)]
-
-
 def test_skip_footer_leaves_out_lines_unchecked_and_keeps_them_on_record(project, load):
     assert "cut short" in load(FEED, "--skip-footer", 4, code=1).err
     load(f"{FEED}/A4,w,1.00//bye", "--skip-footer", 2)
@@ -255,7 +240,7 @@ def test_a_trailer_that_names_no_column_says_which_there_are(load):
 def test_a_control_file_is_verified(project, name, content):
     options = "--control-file", "{stem}.ctl", "--control-text", "* count={rows} sum={amt}"
     command = partial(project.cli, "load", project.write(name, content), "--table", "t", *options)
-    assert "no control file a.ctl" in command(code=1).err
+    assert "lacks a.ctl" in command(code=1).err
     for text, said in [("2", "does not fit"), ("a count=12 sum=3.75", "counts 12"), ("a count=2 sum=4.75", "3.75")]:
         project.write("a.ctl", text)
         assert said in command(code=1).err
@@ -266,7 +251,7 @@ def test_a_control_file_is_verified(project, name, content):
 
 @pytest.mark.parametrize("notation", ["T,{rows", "T,{}", "{rows}{amt}", "*", "", "{rows:6.2}"])
 def test_a_notation_that_cannot_be_read_is_a_problem_of_its_key(notation):
-    assert [key for key, _ in control_text_problems(Load(table="t", trailer=notation))] == ["trailer"]
+    assert [key for key, _ in Load(table="t", trailer=notation).problems_apart_from_files()] == ["trailer"]
 
 
 def test_a_star_never_takes_a_figures_digits_or_sign():

@@ -163,7 +163,6 @@ def with_totals_row(sheet):
     sheet.write_formula("C5", "=SUBTOTAL(101,[amount])", None, 17.5)
 
 
-@pytest.mark.xfail(strict=True, reason="marked totals are not yet left out")
 def test_the_totals_row_of_an_excel_table_is_left_out(load):
     assert load(written(with_totals_row)) == [("a", 10), ("b", 25)]
 

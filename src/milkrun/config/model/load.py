@@ -20,6 +20,7 @@ from milkrun.config.model.base import (
     default,
     exactly_one,
 )
+from milkrun.core.control_text import ControlText
 from milkrun.core.dateformats import EXCEL, date_pattern, read_differently
 from milkrun.core.errors import suggest
 from milkrun.core.units import Duration
@@ -183,8 +184,7 @@ class Load(Files, kw_only=True):
     on_change: Literal["fail", "replace", "append", "skip"] | None = None
     """In the mode `append`: what a loaded file with new contents does. Default: `fail`."""
     duplicates: Literal["fail", "skip", "load"] | None = None
-    """In the mode `append`: what a file with rows does whose contents were loaded under another name. Default:
-    `fail`."""
+    """What a file with rows does whose contents were loaded under another name. Not for a merge. Default: `fail`."""
     order_by: str | None = None
     """Which row wins a merge: that of the last file by `name` or by `modified` time, or that with the highest value
     in a column. Default: the newer file, if names and times leave no doubt."""
@@ -221,8 +221,7 @@ class Load(Files, kw_only=True):
     header_rows: Positive | None = None
     """How many lines the header takes. They are joined into names."""
     short_rows: Literal["reject", "pad"] | None = None
-    """CSV: whether a row that lacks its last fields is a bad row, or has NULLs there. Default: a bad row, unless
-    every row lacks the same ones."""
+    """CSV: whether a row that lacks its last fields is a bad row, or has NULLs there. Default: a bad row."""
     widths: dict[str, Positive] = {}
     """With `format: fixed`: each column's name and width in characters, such as `{code: 4, city: 20}`."""
     skip_footer: Count = 0
@@ -286,7 +285,9 @@ class Load(Files, kw_only=True):
             yield "key", '"key" has no effect unless the mode is merge; set the mode, or remove the key'
         if self.on_change and self.mode != "append":
             yield "on_change", f'"on_change" is for the mode append; a {self.mode} takes a changed file anyway'
-        for key, mode in {"duplicates": "append", "order_by": "merge", "allow_empty": "replace"}.items():
+        if self.duplicates and self.mode == "merge":
+            yield "duplicates", '"duplicates" has no effect in a merge, where a copy doubles no row; remove the key'
+        for key, mode in {"order_by": "merge", "allow_empty": "replace"}.items():
             if getattr(self, key) and self.mode != mode:
                 yield key, f'"{key}" has no effect unless the mode is {mode}; set the mode, or remove the key'
         if self.format == "fixed" and not self.widths:
@@ -297,6 +298,12 @@ class Load(Files, kw_only=True):
             yield "header_rows", 'with "header: false" there is no header; remove one of the two'
         if self.control_text and not self.control_file:
             yield "control_text", 'add "control_file", which names the file that holds this text'
+        for key in ("trailer", "control_text"):
+            if (notation := getattr(self, key)) is not None:
+                try:
+                    ControlText(notation)
+                except ValueError as error:
+                    yield key, str(error)
         for key in ("ready", "control_file"):
             if (name := getattr(self, key)) and companion_of("x.y", name) == "x.y":
                 yield key, f'"{name}" is the file itself; write it like "{{name}}.done"'

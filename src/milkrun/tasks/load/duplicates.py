@@ -36,7 +36,7 @@ def without_duplicates(
         file, contents = arrival.entry.file, arrival.entry.contents
         if contents in staying and not is_reloaded(arrival):
             if spec.duplicates != "skip":
-                raise _refusal(spec, f"{file} has the same contents as {staying[contents]}, which was loaded earlier")
+                raise _refusal(f"{file} has the same contents as {staying[contents]}, which was loaded earlier")
             copies.append(Duplicate(arrival, staying[contents]))
         elif first.setdefault(contents, file) != file and spec.duplicates == "skip":
             copies.append(Duplicate(arrival, first[contents]))
@@ -52,15 +52,12 @@ def refuse_twins(spec: Load, read: Sequence[LedgerEntry]) -> None:
     for entry in read:
         if entry.row_count and first.setdefault(entry.contents, entry.file) != entry.file:
             original, copy = sorted((first[entry.contents], entry.file), key=natural_key)
-            raise _refusal(spec, f"{copy} has the same contents as {original}")
+            raise _refusal(f"{copy} has the same contents as {original}")
 
 
-def _refusal(spec: Load, problem: str) -> MilkrunError:
-    problem += ", so its rows would count twice"
-    if spec.mode == "replace":
-        return MilkrunError(f"{problem}; remove the copy, or choose the files so that only one of them is loaded")
+def _refusal(problem: str) -> MilkrunError:
     return refusal(
-        problem,
+        f"{problem}, so its rows would count twice",
         [
             Advice("if it is a copy", {"duplicates": "skip"}),
             Advice("if files may rightly be alike, as daily snapshots are", {"duplicates": "load"}),

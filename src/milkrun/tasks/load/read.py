@@ -103,7 +103,7 @@ class ParsedFiles:
 
     def _named(self, batch: Batch, number: int) -> Batch:
         """With `header: false`, the columns are `column_order`, the table's or the declared ones, by position."""
-        if self._spec.header:
+        if self._spec.header or self._spec.widths:
             return batch
         own = data_columns(batch.rows)
         known = [column.name for key, column in self._target.columns.items() if key != FILE_COLUMN]

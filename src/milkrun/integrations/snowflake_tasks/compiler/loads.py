@@ -1,5 +1,7 @@
 """The load task, as a native load: each file is copied as text and proven, and all are committed together."""
 
+from msgspec.structs import replace
+
 from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
 from milkrun.integrations.snowflake_tasks.compiler.context import CompileContext
@@ -57,7 +59,7 @@ def _target(context: CompileContext, spec: Load) -> tuple[Table, str]:
     """Also its key in the ledgers."""
     name = TableName.read(context.render(spec.table))
     with context.connected(name) as warehouse:
-        target = read_target(warehouse, name, spec)
+        target = read_target(warehouse, name, replace(spec, native=True))
         key = ledger.table_key(target.place, warehouse)
     if target.existing:
         for declared in spec.columns:

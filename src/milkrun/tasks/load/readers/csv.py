@@ -20,8 +20,8 @@ from milkrun.tasks.load.readers.csv_head import BAD_QUOTES, Head, read_head
 from milkrun.tasks.load.readers.csv_syntax import LINE_END, Block, blocks, too_long
 from milkrun.tasks.load.readers.header import SAMPLE_ROWS, with_rejected
 from milkrun.tasks.load.readers.limits import LONGEST_RECORD, MOST_COLUMNS
+from milkrun.tasks.load.readers.strays import tidied
 from milkrun.tasks.load.readers.text import as_utf8, require_utf8, text_keys
-from milkrun.tasks.load.readers.totals import tidied
 
 Opener = Callable[[], AbstractContextManager[BinaryIO]]
 

@@ -17,8 +17,8 @@ from milkrun.tasks.load.readers.csv_head import TextStart
 from milkrun.tasks.load.readers.csv_syntax import Block, blocks, grammar_of
 from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout, table_names
 from milkrun.tasks.load.readers.limits import require_width
+from milkrun.tasks.load.readers.strays import tidied
 from milkrun.tasks.load.readers.text import as_utf8, require_utf8
-from milkrun.tasks.load.readers.totals import tidied
 
 _UNDERLINE = re.compile(r"[-= +]+")
 

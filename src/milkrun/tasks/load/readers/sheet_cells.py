@@ -44,15 +44,13 @@ def sheet_table(sheet: CalamineSheet, layout: TableLayout, source: InputFile) ->
         source.stop.check()
         for column, cells in zip(read, zip(*block, strict=True), strict=True):
             column.add(cells)
-    columns = [column.spelled(source.spec.decimal) for column in read]
     # The layout leaves out columns at the right that look empty from the top, but a value may stand further down.
-    beyond = [f"_milkrun_beyond_{position}" for position in range(len(layout.names), len(columns))]
+    beyond = [f"_milkrun_beyond_{position}" for position in range(len(layout.names), len(read))]
     layout.names.extend(beyond)
     layout.spare.extend(beyond)
-    fields = [
-        pa.field(name, pa.string(), metadata=column.metadata(source.spec.decimal))
-        for name, column in zip(layout.names, read, strict=True)
-    ]
+    marked = [(name, column, source.spec.decimal_of(name)) for name, column in zip(layout.names, read, strict=True)]
+    columns = [column.spelled(mark) for _, column, mark in marked]
+    fields = [pa.field(name, pa.string(), metadata=column.metadata(mark)) for name, column, mark in marked]
     first = layout.header_line + 1
     table = placed(fields, columns, source.number, pa.arange(first, first + len(columns[0])))
     filled = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False) for column in columns))

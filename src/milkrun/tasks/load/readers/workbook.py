@@ -17,7 +17,7 @@ from milkrun.tasks.load.readers.header import find_layout, with_rejected
 from milkrun.tasks.load.readers.limits import LARGEST_WORKBOOK, PIECE_CELLS, require_plausible_size
 from milkrun.tasks.load.readers.sheet_cells import first_rows, sheet_table
 from milkrun.tasks.load.readers.sheet_choice import chosen_sheet
-from milkrun.tasks.load.readers.totals import tidied
+from milkrun.tasks.load.readers.strays import tidied
 from milkrun.tasks.load.readers.workbook_trial import TrialSurvey
 from milkrun.tasks.load.readers.xlsx_scan import MarkedTotal, XlsxSurvey
 

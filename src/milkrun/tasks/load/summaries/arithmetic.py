@@ -91,7 +91,7 @@ class Sums:
         for extra in range(3 if is_odd or odds >= CERTAIN else 0) if sums else range(is_odd):
             if counts := [at for at in figures if at not in sums and is_count(figures[at], rows + extra)]:
                 agreed[counts[0]] = f"rows+{extra}" if extra else "rows"
-                odds *= 1 if (counts[0] in own and not sums) or (start and rows < 2) else UNLIKELY
+                odds *= 1 if (counts[0] in own and not sums) or (rows < 2 and (start or not sums)) else UNLIKELY
                 break
         wrong, size = [], 0.0
         for place, cell in figures.items():

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milkrun.config.control_text import LONGEST_TEXT, ControlField, ControlText
 from milkrun.config.model.load import companion_of
+from milkrun.core.control_text import LONGEST_TEXT, ControlField, ControlText
 from milkrun.core.errors import MilkrunError, suggest
 from milkrun.core.text import count, shorten
 from milkrun.tasks.load.arrivals import Arrival
@@ -19,15 +19,8 @@ MISSING = "Rows may be missing, so the file was not loaded; ask its sender for a
 Stated = list[tuple[ControlField, str]]
 
 
-def _notation(key: str, notation: str) -> ControlText:
-    try:
-        return ControlText(notation)
-    except ValueError as error:
-        raise MilkrunError(f'"{key}": {error}') from error
-
-
 def read_trailer(rows: FileRows, position: int, source: InputFile) -> Stated:
-    notation = _notation("trailer", source.spec.trailer or "")
+    notation = ControlText(source.spec.trailer or "")
     found = "it has no rows"
     for _, cells, raw in rows.fetch([position] if position >= 0 else []):
         for text in _spellings(cells, raw, rows.delimiter, list(source.spec.widths.values())):
@@ -54,7 +47,7 @@ def _spellings(cells: list[str], raw: str, delimiter: str, widths: Sequence[int]
 
 def read_control_file(arrival: Arrival, source: InputFile) -> tuple[str, Stated]:
     """Its name, and what it states."""
-    notation = _notation("control_text", source.spec.control_text or "{rows}")
+    notation = ControlText(source.spec.control_text or "{rows}")
     stage, path = arrival.source.stage, companion_of(arrival.source.file.path, source.spec.control_file or "")
     name = path.rpartition("/")[2]
     if not stage.stat(path):

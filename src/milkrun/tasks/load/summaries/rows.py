@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.tasks.load.batches import CANONICAL, DELIMITER, LINE, OWN_TYPE, BadRow, InputFile, data_columns
-from milkrun.tasks.load.readers.totals import REPEATS_HEADER
+from milkrun.tasks.load.readers.strays import REPEATS_HEADER
 from milkrun.tasks.load.rejects import raw_text
 from milkrun.tasks.load.summaries.figures import Reading, any_figure, readings
 
@@ -67,7 +67,7 @@ class FileRows:
         if place not in self._readings:
             name = self.names[place]
             own = (self._schema.field(name).metadata if self._schema.get_field_index(name) >= 0 else None) or {}
-            mark = "." if CANONICAL in own or OWN_TYPE in own else self._spec.decimal
+            mark = "." if CANONICAL in own or OWN_TYPE in own else self._spec.decimal_of(name)
             self._readings[place] = readings(self.column(place), mark)
         return self._readings[place]
 

@@ -154,7 +154,8 @@ class WholeFile:
         if self._declares() or not self.row_count or len(rows.misfits) > others + 1:
             return row
         if len(rows) > others and row.line == rows.line(len(rows) - 1):
-            return row._replace(advice=[*row.advice, Advice("if it is a footer", {"skip_footer": 1})])
+            footer = Advice("if it is a footer", {"skip_footer": 1})
+            return row._replace(advice=[*row.advice, footer] if rows.delimiter in row.raw else [footer, *row.advice])
         return row
 
     def _as_trailer(self, rows: FileRows, at: int, cells: list[str], others: int) -> list[Advice]:

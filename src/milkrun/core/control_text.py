@@ -3,9 +3,6 @@
 import re
 from typing import NamedTuple
 
-from milkrun.config.model.base import Problems
-from milkrun.config.model.load import Load
-
 _PART = re.compile(r"\{([^{}]*)\}|\*+|\s+|.", re.DOTALL)
 _FIELD = re.compile(r"(?s)(.*?)(?::(?=[\d.])([1-9]\d?)?(?:\.(\d))?)?")
 _ROWS = re.compile(r"rows(?: ?\+ ?(\d{1,3}))?")
@@ -78,12 +75,3 @@ def _field(text: str) -> tuple[ControlField, int]:
     if decimals:
         raise ValueError("a count has no decimals; write it like {rows:6}")
     return ControlField(None, int(rows[1] or 0)), width
-
-
-def control_text_problems(spec: Load) -> Problems:
-    for key in ("trailer", "control_text"):
-        if (notation := getattr(spec, key)) is not None:
-            try:
-                ControlText(notation)
-            except ValueError as error:
-                yield key, str(error)
