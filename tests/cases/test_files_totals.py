@@ -13,6 +13,7 @@ from milkrun.tasks.load.readers import csv_head, csv_syntax
 FEED = "ref,name,amt/A1,x,15.00/A2,y,7.25/A3,z,101.10"
 PAIRS = "name,amt/Ann,15.00/Bob,7.25/Cy,101.10"
 REGIONS = "region,rep,amt/North,Ann,100/North,Bob,250/North Total,,350/South,Cy,50/South,Di,60/South Total,,110"
+PIVOT = "rep,amt/North,123.35/Ann,15.00/Bob,7.25/Cy,101.10/South,60.45/Di,20.15/Ed,40.30"
 STATEMENT = "day,text,amt/2026-03-01,rent,-500.00/2026-03-02,pay,1250.50/2026-03-03,food,-33.25"
 
 
@@ -77,6 +78,13 @@ def test_a_trailer_is_left_out_noted_and_kept_on_record_without_an_alert(shop):
         ("id;amt/1;1.234,50 €/2;20,25- €/3;−1,00 €/Summe;1.213,25 €", 3),
         ("id;amt/1;1.500/2;750/3;12/Summe;2.262", 3),
         (",ref,amt/,A1,15.00/,A2,7.25/,TRAILER,2,22.25", 2),
+        ("type,id,amt/1,1001,15.00/1,1002,7.25/1,1003,101.10/9,3,123.35", 3),
+        ("type,id,amt/D,1001,15.00/D,1002,7.25/D,1003,101.10/T,3,12335", 3),
+        (PAIRS.replace("amt/", "amt/Total,123.35/"), 3),
+        (f"{PIVOT}/Grand Total,183.80", 5),
+        ("shop,text,amt/Total,,0.00", 0),
+        ("area,rep,amt/" + "N,Ann,15.01/N,Bob,7.25/" * 30 + "N,Total,667.80" + "/S,Cy,3.10" * 60, 120),
+        ("id,name,amt/(0 rows)", 0),
     ],
 )
 def test_two_signs_prove_a_summary_row(project, load, lines, rows):
@@ -102,6 +110,10 @@ def test_two_signs_prove_a_summary_row(project, load, lines, rows):
         "name,city,n/a,x,1/b,y,2/Ann Lee,,",
         "name,n/a,5/b,2//c,4",
         "id,n/1,2/3,4/16a,",
+        "name,city,n/a,x,1/b,y,2/(unknown),,",
+        "sku,name,price/A1,Pen,1.50/A2,Ink,2.75/A3,Colgate Total,",
+        "sku,name,price/A1,Pen,1.50/A2,Ink,2.75/A3,Total Gym,1299.00",
+        "text,amt/payment,222.37/invoice,150.10/invoice,72.27/fee,3.10",
         f"{STATEMENT}/2026-03-04,,12.00",
     ],
 )
@@ -130,6 +142,12 @@ def test_a_doubtful_or_rejected_total_is_a_bad_row(project, load, lines, options
     "lines",
     [
         f"{PAIRS}/Total,200.00",
+        f"{PAIRS}/Total,100.00",
+        "name,amt/Ann,15.00/Bob,-7.25/Cy,-101.10/Total,-50.00",
+        "name,city,amt/Ann,Ulm,15.00/Bob,Bonn,7.25/Cy,Kiel,101.10/Summe,,173.35",
+        "type,id,amt/D,1001,15.00/D,1002,7.25/T,3,123.35",
+        "name,amt/" + "Ann,15.00/Bob,17.25/" * 20 + "Summe,999.00",
+        "shop,text,amt/Total,,50.00",
         f"{FEED}/Total,,123.45",
         f"{FEED}/Summe,,100.00",
         f"{FEED}/TRAILER,3,130.00",
@@ -160,6 +178,58 @@ def test_a_total_that_disagrees_stops_the_load(project, load, lines, options):
 def test_the_advice_on_a_footer_that_cannot_be_verified_works(project, lines, keys):
     assert load_as_advised(project, write(project, lines)) == keys
     assert rows_in(project) == 3
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "day,type,ref,amt/2026-03-02,Invoice,I1,450.25/2026-03-09,Invoice,I2,33.17/2026-03-30,Payment,,483.42",
+        "title,year,n/Alien,1979,1/Heat,1995,2/Dune: Part Three,,",
+        "id,text,amt/1,order,15.10/2,fee,7.27/3,,22.37",
+        "name,kind,ref,amt/Pen,single,a,15.10/Ink,single,b,7.27/Gift set,bundle,,22.37",
+        "country,code,pop/Germany,DE,83/France,FR,68/Saint Vincent and the Grenadines,,",
+    ],
+)
+def test_a_row_that_may_be_data_is_never_dropped_unasked(project, lines):
+    assert load_as_advised(project, write(project, lines), 2) == {"totals": "keep"}
+    assert rows_in(project) == 3
+
+
+@pytest.mark.parametrize(
+    ("lines", "rows"),
+    [
+        (PIVOT, 5),
+        (PIVOT.replace("amt/", "amt/All,183.80/"), 5),
+        ("name,n/a,3/b,5/c,2/d,7/e,1/f,4/Gesamt,22", 6),
+        (f"{STATEMENT}/2026-03-31,Closing balance,717.25", 3),
+        (f"{PAIRS}/Total,123.35/Average,41.12", 3),
+        ("k,amt/x,1e3/y,2.5e3/z,10/Total,3510", 3),
+        ("name,hours/Ann,7:30/Bob,8:15/Total,15:45", 2),
+        ("ref,name,amt/TRAILER,0,0.00", 0),
+        ("ref,name,amt/No data found,,", 0),
+    ],
+)
+def test_a_summary_row_with_thin_evidence_stops_the_load(project, lines, rows):
+    assert load_as_advised(project, write(project, lines)) == {"totals": "drop"}
+    assert rows_in(project) == rows
+
+
+def test_a_table_knows_its_total_on_a_day_that_proves_nothing(project):
+    def day(number, lines, code=0):
+        file = write(project, f"name,city,amt/{lines}", f"{number}.csv")
+        return project.cli("load", file, "--table", "t", code=code).text
+
+    day(1, "Ann,Ulm,15.00/Bob,Bonn,7.25/Cy,Kiel,101.10/Summe,,123.35")
+    day(2, "Ann,Ulm,450.00/Summe,,450.00")
+    day(3, "Ann,Ulm,20.00/Bob,Ulm,30.00/Summe,,50.00")
+    day(4, "Summe,,0.00")
+    assert "Rows may be missing" in day(5, "Ann,Ulm,20.00/Summe,,21.00", code=1)
+    assert project.sql("select count(*), sum(amt) from t") == [(6, "623.35")]
+
+
+def test_a_declared_sum_must_agree_to_the_cent(load):
+    assert "adds up to 123.35" in load(f"{FEED}/T,3,123.36", "--trailer", "T,{rows},{amt}", code=1).err
+    assert "but for rounding" in load(f"{FEED}/Total,,123.36").text
 
 
 def test_plain_subtotals_with_a_gap_stop_the_load(project):

@@ -1,4 +1,5 @@
-"""A random table in random titles, subtotals, trailers and footers loads as the clean one does, or the load stops.
+"""A random table in random titles, subtotals, trailers, footers, signs and currencies loads as the clean one does,
+or the load stops.
 
 DRESSED_TABLES=3000 runs it at length, and `-s` shows how often each dress loads.
 """
@@ -10,6 +11,9 @@ from collections import Counter
 from datetime import date, timedelta
 from decimal import Decimal
 from random import Random
+
+import pytest
+from support.advice import load_as_advised
 
 import milkrun
 
@@ -31,7 +35,15 @@ def plain(amount):
 
 
 # Each writes an amount as a cell. A table has one of them, in its totals too.
-SPELLINGS = [plain]
+SPELLINGS = [
+    plain,
+    lambda amount: f"{amount:+}",
+    lambda amount: f"{amount:,}".replace("-", "−"),
+    lambda amount: f"(${-amount:,})" if amount < 0 else f"${amount:,}",
+    lambda amount: f"{-amount}-" if amount < 0 else str(amount),
+    lambda amount: f"{amount:,} €".translate(str.maketrans(".,", ",.")),
+    lambda amount: f"CHF {amount:,}".replace(",", "'"),
+]
 
 
 def cents(random, low, high):
@@ -63,7 +75,7 @@ def random_table(random, *, honest_traps=False):
         }
     key = random.choice(list(keys))
     columns = {key: keys[key]} | {name: others[name] for name in random.sample(list(others), random.randint(0, 3))}
-    columns["amt"] = lambda n: cents(random, low, 99_999)
+    columns["amt"] = lambda n: cents(random, low, 299_999)
     header, rows = list(columns), [[cell(n) for cell in columns.values()] for n in range(size)]
     if honest_traps and random.random() < 0.3:
         header.append("balance")
@@ -81,6 +93,8 @@ def dressed(random, header, rows):
     worn = [name for name in ("title", "subtotals", "total", "trailer", "note") if random.random() < 0.4] or ["total"]
     lines = [["Sales report"], []] if "title" in worn else []
     lines.append(header)
+    if random.random() < 0.15:
+        return [*lines, total_of(rows, "Total"), *rows], [*worn[: len(lines) > 1], "total on top"]
     label, blank = random.choice(LABELS), [[]] * (random.random() < 0.3)
     if "subtotals" in worn and len(rows) > 3:
         height = random.randint(2, len(rows) // 2)
@@ -139,3 +153,16 @@ def test_an_undressed_table_loads_whole(project):
         header, rows = random_table(random, honest_traps=True)
         text = as_csv([header, *rows], random.choice(SPELLINGS))
         assert len(loaded(project, text) or ()) == len(rows), f"seed {seed}:\n{text}"
+
+
+def test_a_table_that_has_lost_a_row_above_its_usual_trailer_never_loads(project):
+    for seed in range(TABLES):
+        random = Random(seed)
+        header, rows = random_table(random)
+        trailer, spell = ["TRAILER", len(rows), sum(row[-1] for row in rows)], random.choice(SPELLINGS)
+        whole = project.write(f"whole{seed}.csv", as_csv([header, *rows, trailer], spell).encode())
+        assert load_as_advised(project, whole, table=f"t{seed}") in ({}, {"totals": "drop"})
+        del rows[random.randrange(len(rows))]
+        text = as_csv([header, *rows, trailer], spell)
+        with pytest.raises(milkrun.MilkrunError, match="Rows may be missing"):
+            milkrun.Project(project.root).load(project.write(f"short{seed}.csv", text.encode()), f"t{seed}")

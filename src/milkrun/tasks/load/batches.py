@@ -42,6 +42,8 @@ class InputFile(NamedTuple):
     table_columns: Collection[str] = ()
     # The sheet that the table's earlier files were loaded from, if any.
     usual_sheet: str = ""
+    # The first cell of their last total or trailer, if they had one.
+    usual_total: str = ""
 
 
 class BadRow(NamedTuple):

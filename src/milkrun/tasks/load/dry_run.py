@@ -19,6 +19,8 @@ from milkrun.tasks.load.read import ParsedFiles
 from milkrun.tasks.load.task import table_to_itself
 
 _FIRST_ROWS = 10
+# Not the digit of `s3` or `.bz2`.
+_DATES_AND_SERIALS = r"(?:(?<![A-Za-z\d])\d+|\d{4,})(?:[-_.T]\d+)*"
 
 
 def dry_run(context: TaskContext, paths: list[Path], stages: dict[Path, str]) -> dict[str, Any]:
@@ -74,8 +76,9 @@ def _block(spec: Load, paths: list[Path], stages: dict[Path, str], reading: Pars
 
 def _pattern_for(names: list[str]) -> str:
     """Their dates and numbers will differ from day to day."""
-    patterns = {re.sub(r"\d+(?:[-_.T]\d+)*", "*", glob.escape(name).replace("{", "[{]")) for name in names}
-    if len(patterns) == 1:
-        return patterns.pop()
+    for numbers in (_DATES_AND_SERIALS, r"\d+(?=.*\.)"):
+        patterns = {re.sub(numbers, "*", glob.escape(name).replace("{", "[{]")) for name in names}
+        if len(patterns) == 1:
+            return patterns.pop()
     endings = {Path(name).suffix for name in names}
     return ("**/*" if any("/" in name for name in names) else "*") + (endings.pop() if len(endings) == 1 else "")

@@ -36,9 +36,10 @@ class ParsedFiles:
         self._target = target
         self.arrivals = arrivals
         self.names = [arrival.entry.file for arrival in arrivals]
-        columns, sheet = target.columns.keys() - {FILE_COLUMN}, target.conventions.get(("", "sheet"), "")
+        usual = [target.conventions.get(("", topic), "") for topic in ("sheet", "total")]
+        columns = target.columns.keys() - {FILE_COLUMN}
         self.files = [
-            InputFile(arrival.path, arrival.source.name, number, spec, scratch, {}, context.stop, columns, sheet)
+            InputFile(arrival.path, arrival.source.name, number, spec, scratch, {}, context.stop, columns, *usual)
             for number, arrival in enumerate(arrivals)
         ]
         self.text = Spool(scratch / "text", context.stop)
@@ -62,8 +63,9 @@ class ParsedFiles:
 
     def conventions(self) -> Conventions:
         """The table's, with what these files have settled."""
-        sheet = self.files[-1].understood.get("sheet")
-        return {**self._target.conventions, **({("", "sheet"): sheet} if sheet else {}), **self.spellings.conventions()}
+        whole = {("", topic): file.understood.get(topic) for file in self.files for topic in ("sheet", "total")}
+        stated = {place: value for place, value in whole.items() if value}
+        return {**self._target.conventions, **stated, **self.spellings.conventions()}
 
     def _pieces(self) -> Iterator[tuple[int, Piece | MilkrunError]]:
         for arrival, file in zip(self.arrivals, self.files, strict=True):

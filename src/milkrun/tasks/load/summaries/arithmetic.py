@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.core.text import count
-from milkrun.tasks.load.summaries.figures import Parts, any_figure, figure, is_count
+from milkrun.tasks.load.readers.cells import is_year
+from milkrun.tasks.load.summaries.figures import Figure, Parts, any_figure, figure, is_count
 from milkrun.tasks.load.summaries.rows import FileRows
 
 # Odds against a coincidence. A sum that is UNLIKELY backs another sign, and one that is CERTAIN is a sign itself.
 UNLIKELY, CERTAIN = 20, 1000
 # So many figures may stand in other columns than their own.
 _MOST_MOVED = 12
-_MOST_COLUMNS = 50
+MOST_COLUMNS = 50
 # As in `(12 rows)` or `Records: 12`.
 _COUNT_IN_WORDS = re.compile(r"\W*(?:(?:[^\W\d]+[\s:=]+){1,4}(\d+)|(\d+)(?: [^\W\d]+){1,3})\W*")
 
@@ -27,8 +28,13 @@ class Tally(NamedTuple):
     # What is wrong with each of the other figures.
     wrong: list[str]
     odds: float
-    # How often the largest figure above fits into one that is not the sum. Infinite if it dwarfs the sum too.
+    # Above 1 if a figure that is not the sum is too large for a row. Infinite if it dwarfs them all.
     size: float
+    # The first of the rows that it was compared with.
+    start: int = 0
+    # Whether each wrong figure is larger than the sum of three rows or more, as a total is when rows are missing.
+    exceeds: bool = False
+    is_rounded: bool = False
 
     @property
     def adds_up(self) -> bool:
@@ -39,6 +45,18 @@ class Tally(NamedTuple):
         return self.adds_up or self.size > 1 or self.odds >= CERTAIN
 
 
+def figures_in(cells: Sequence[str]) -> dict[int, str]:
+    """By their place. A cell that stands alone may have a count among its words, unless that looks like a year."""
+    filled = {place: cell for place, cell in enumerate(cells) if cell}
+    if figures := {place: cell for place, cell in filled.items() if any_figure(cell)}:
+        return figures
+    if len(filled) == 1:
+        [(place, cell)] = filled.items()
+        if (found := _COUNT_IN_WORDS.fullmatch(cell[:80])) and (":" in cell or not is_year(found[1] or "")):
+            return {place: found[1] or found[2]}
+    return {}
+
+
 class Sums:
     """Of the rows that are not among `without`."""
 
@@ -47,45 +65,46 @@ class Sums:
         self._out = pc.is_in(pa.arange(0, len(rows)), pa.array(list(without), pa.int64()))
         self._readings = {
             place: [each._replace(values=pc.if_else(self._out, None, each.values)) for each in rows.readings(place)]
-            for place in rows.numeric[:_MOST_COLUMNS]
+            for place in rows.numeric[:MOST_COLUMNS]
         }
-        self._unchecked = set(rows.numeric[_MOST_COLUMNS:])
+        self._unchecked = set(rows.numeric[MOST_COLUMNS:])
 
-    def tally(self, position: int, cells: Sequence[str], starts: Sequence[int], *, is_odd: bool) -> Tally | None:
+    def tally(
+        self, position: int, cells: Sequence[str], starts: Sequence[int], *, is_odd: bool, has_key: bool
+    ) -> Tally | None:
         """Against the rows from whichever start fits best. None if the row has no figure.
 
-        Only in a row of an odd shape may a figure be a count, or belong to another column.
+        Only in a row of an odd shape may a figure be a count, or belong to another column. A key need be no sum.
         """
-        figures = {place: cell for place, cell in enumerate(cells) if place not in self._unchecked and any_figure(cell)}
-        filled = [(place, cell) for place, cell in enumerate(cells) if cell]
-        if not figures and len(filled) == 1 and (found := _COUNT_IN_WORDS.fullmatch(filled[0][1][:80])):
-            figures = {filled[0][0]: found[1] or found[2]}
-            if re.fullmatch(r"(?:19|20)\d\d", found[1] or "") and not filled[0][1].count(":"):
-                return None
+        figures = {place: cell for place, cell in figures_in(cells).items() if place not in self._unchecked}
         if not figures:
             return None
         tallies = []
         for start in dict.fromkeys(starts):
-            tallies.append(self._against(start, position, figures, cells, is_odd))
+            tallies.append(self._against(start, position, figures, cells, is_odd, has_key))
             if tallies[-1].adds_up:
                 break
-        return max(tallies, key=lambda tally: (tally.adds_up, len(tally.agreed)))
+        best = max(tallies, key=lambda tally: (tally.adds_up, len(tally.agreed)))
+        return best if best.agreed or best.wrong else None
 
-    def _against(self, start: int, end: int, figures: dict[int, str], cells: Sequence[str], is_odd: bool) -> Tally:
+    def _against(
+        self, start: int, end: int, figures: dict[int, str], cells: Sequence[str], is_odd: bool, has_key: bool
+    ) -> Tally:
         rows = end - start - self._out[start:end].true_count
         parts = {place: [Parts(each, start, end) for each in found] for place, found in self._readings.items()}
         own = {at for at in figures if at in parts and figures[at] == cells[at] and end not in self._rows.misfits}
-        sums: dict[int, tuple[int, float]] = {}
+        sums: dict[int, tuple[int, float, bool]] = {}
         for place, cell in figures.items():
             spelled = {mark: figure(cell, mark) for mark in ".,"}
             for column in [place] * (place in parts) + (list(parts) if is_odd and len(figures) <= _MOST_MOVED else []):
                 if place not in sums and (column == place or not {place, column} <= own or len(figures) < len(parts)):
                     for each in parts[column]:
-                        if each.count and (stated := spelled[each.mark]) and each.add_up_to(stated):
-                            sums.setdefault(place, (column, each.odds(stated)))
-        agreed = {place: self._rows.names[column] for place, (column, _) in sums.items()}
+                        if stated := _agreeing(each, spelled[each.mark], is_last=end == len(self._rows) - 1):
+                            sums.setdefault(place, (column, each.odds(stated), stated.value != each.sum))
+        agreed = {place: self._rows.names[column] for place, (column, _, _) in sums.items()}
+        figures = {place: cell for place, cell in figures.items() if place or not has_key}
         # Columns that repeat each other are one piece of evidence.
-        each_odds = {odds for _, odds in sums.values()}
+        each_odds = {odds for _, odds, _ in sums.values()}
         odds = max([prod(odds for odds in each_odds if odds >= UNLIKELY), *each_odds])
         # A count that includes the header or the trailer looks just like a missing row, unless a sum agrees.
         for extra in range(3 if is_odd or odds >= CERTAIN else 0) if sums else range(is_odd):
@@ -93,18 +112,38 @@ class Sums:
                 agreed[counts[0]] = f"rows+{extra}" if extra else "rows"
                 odds *= 1 if (counts[0] in own and not sums) or (rows < 2 and (start or not sums)) else UNLIKELY
                 break
-        wrong, size = [], 0.0
+        wrong, size, exceeds = [], 0.0, 0
         for place, cell in figures.items():
             if place in agreed:
                 continue
             if place in own and (stated := figure(cell, (each := parts[place][0]).mark)):
                 if not (sums and (each.average_to(stated) or (odds >= CERTAIN and each.surround(stated)))):
-                    wrong.append(f'it has {cell} for "{self._rows.names[place]}", but the rows add up to {each}')
-                dwarfs = abs(stated.value) > abs(each.sum) > 5 * each.largest
-                size = max(size, inf if dwarfs else abs(stated.value) / (each.largest or inf))
+                    wrong.append(f'"{self._rows.names[place]}" adds up to {each}, not to {cell}')
+                size = max(size, _size(stated, each))
+                exceeds += each.count > 2 and abs(stated.value) > abs(each.sum) and not each.have_both_signs
             elif len(agreed) == len(sums) or not sums:  # Beside a count and a sum, it may be a date or a serial number.
                 wrong.append(f"its {cell} is neither the count of the {count(rows, 'row')} nor the sum of a column")
                 largest = max((each.largest for found in parts.values() for each in found), default=0)
                 if rows > 1 and largest and (stated := any_figure(cell)):
                     size = max(size, abs(stated.value) / largest)
-        return Tally(agreed, wrong, odds, size)
+        is_rounded = any(is_rounded for *_, is_rounded in sums.values())
+        return Tally(agreed, wrong, odds, size, start, exceeds == len(wrong), is_rounded)
+
+
+def _agreeing(parts: Parts, stated: Figure | None, *, is_last: bool) -> Figure | None:
+    """A trailer may leave out the decimal mark, as in 12335 for 123.35."""
+    if not (parts.count and stated):
+        return None
+    if parts.add_up_to(stated):
+        return stated
+    implied = Figure(stated.value // 10**parts.decimals, parts.decimals)
+    return implied if is_last and not stated.decimals and implied.value == parts.sum else None
+
+
+def _size(stated: Figure, parts: Parts) -> float:
+    if abs(stated.value) > abs(parts.sum) > 5 * parts.largest:
+        return inf
+    if parts.have_both_signs:  # Their total may have any size.
+        return CERTAIN
+    usual = min(parts.largest, abs(parts.sum) // 2) if parts.count > 2 else parts.largest
+    return abs(stated.value) / (usual or inf)

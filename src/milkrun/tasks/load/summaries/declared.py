@@ -11,7 +11,7 @@ from milkrun.core.errors import MilkrunError, suggest
 from milkrun.core.text import count, shorten
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import InputFile
-from milkrun.tasks.load.summaries.figures import Figure, Parts, figure, is_count
+from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, figure, is_count
 from milkrun.tasks.load.summaries.rows import FileRows
 
 MISSING = "Rows may be missing, so the file was not loaded; ask its sender for a complete one"
@@ -93,4 +93,10 @@ def _agrees(parts: Parts, text: str, implied: int) -> bool:
     stated = figure(text, parts.mark) or figure(text, ".") or figure(text, ",")
     if stated and implied and not stated.decimals:
         stated = Figure(stated.value // 10**implied, implied)
-    return bool(stated and parts.add_up_to(stated))
+    if not stated:
+        return False
+    # Exactly, unless it has fewer decimals than the rows.
+    half_digit: int = ONE // 10 ** min(stated.decimals, 6) // 2
+    return abs(stated.value - parts.sum) <= (
+        half_digit if 0 < stated.decimals < parts.decimals or parts.decimals > 6 else 0
+    )

@@ -90,13 +90,13 @@ class Parts:
     """The figures that a total may be the sum of."""
 
     def __init__(self, reading: Reading, start: int = 0, end: int | None = None) -> None:
-        self.mark, self._decimals = reading.mark, reading.decimals
+        self.mark, self.decimals = reading.mark, reading.decimals
         self._values = reading.values[start:end]
         self.count = len(self._values) - self._values.null_count
         self.sum = int(pc.sum(self._values).as_py() or 0)
 
     def __str__(self) -> str:
-        text = f"{Decimal(f'{self.sum}e-{_SCALE}'):.{min(self._decimals, _MOST_DECIMALS)}f}"
+        text = f"{Decimal(f'{self.sum}e-{_SCALE}'):.{min(self.decimals, _MOST_DECIMALS)}f}"
         return text.replace(".", self.mark)
 
     @cached_property
@@ -107,6 +107,10 @@ class Parts:
     @cached_property
     def largest(self) -> int:
         return int(pc.max(self._sizes).as_py() or 0)
+
+    @cached_property
+    def have_both_signs(self) -> bool:
+        return abs(self.sum) != int(pc.sum(self._sizes).as_py() or 0)
 
     def average_to(self, stated: Figure) -> bool:
         last_digit: int = ONE // 10 ** min(stated.decimals, _MOST_DECIMALS)
@@ -123,7 +127,7 @@ class Parts:
             return True
         half_digits = [
             ONE // 10 ** min(decimals, _MOST_DECIMALS) // 2 if decimals else 0
-            for decimals in (stated.decimals, self._decimals)
+            for decimals in (stated.decimals, self.decimals)
         ]
         # Rounding errors mostly cancel out, and grow with the root of their number.
         slack = half_digits[0] + half_digits[1] * min(self.count, 3 * isqrt(self.count) + 3)

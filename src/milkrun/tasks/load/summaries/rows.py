@@ -25,6 +25,7 @@ class FileRows:
 
     def __init__(self, batches: Iterable[pa.Table], bad: Sequence[BadRow], margin: int, source: InputFile) -> None:
         self._batches, self._spec = batches, source.spec
+        self.usual_total, self.has_table = source.usual_total, bool(source.table_columns)
         parts = ((rows.schema, data_columns(rows), _copy(rows[LINE])) for rows in batches)
         schemas, names, lines = zip(*parts, strict=True)
         self.names: list[str] = list(dict.fromkeys(chain(*names)))

@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.tasks.load.batches import LINE, texts_of
-from milkrun.tasks.load.readers.header import kind_of
+from milkrun.tasks.load.readers.cells import kind_of
 from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, figure, readings
-from milkrun.tasks.load.summaries.shapes import TOTAL, forms_of
-from milkrun.tasks.load.summaries.verdicts import FOOTER_ROWS
+from milkrun.tasks.load.summaries.jury import FOOTER_ROWS
+from milkrun.tasks.load.summaries.shapes import TOTAL, forms_of, has_own_key, may_be_trailer
 
 _WINDOW = 2 * FOOTER_ROWS
+# Among the rows, a total's label stands in one of so many columns at the left.
+_LABELS = 4
 _IS_TOTAL = re.compile(TOTAL).search
 _DIGITS = re.compile(r"\d+")
 _EITHER_MARK = re.compile(r",|\.\d{3}").search
@@ -24,8 +26,9 @@ _NEGATIVE = re.compile("[-−(]").search
 class Screen:
     """Takes the batches of one file. It errs towards the search."""
 
-    def __init__(self, width: int, null_values: Sequence[str]) -> None:
-        self._width, self._null_values = width, null_values
+    def __init__(self, width: int, null_values: Sequence[str], usual_total: str) -> None:
+        self._width, self._null_values, self._usual_total = width, null_values, usual_total
+        self._head: pa.Table | None = None
         self._first: list[str] = []
         self._tail: pa.Table | None = None
         self._count = 0
@@ -39,6 +42,8 @@ class Screen:
         if not len(rows) or self._is_suspect:
             return
         self._first = self._first or self._row(rows, 0)
+        if self._count <= _WINDOW:
+            self._head = (pa.concat_tables([self._head, rows]) if self._head else rows).slice(0, _WINDOW + 2)
         before = len(self._tail) if self._tail else 0
         joined = pa.concat_tables([self._tail, rows]) if self._tail else rows
         self._is_suspect = self._has_the_word(rows)
@@ -53,7 +58,31 @@ class Screen:
 
     def is_suspect(self, batches: Iterable[pa.Table]) -> bool:
         """Once it has taken them all."""
-        return self._is_suspect or self._ends_oddly() or any(_is_sum(batches, *each) for each in self._to_add_up)
+        if self._is_suspect or self._count == 1 or self._ends_oddly() or self._starts_oddly():
+            return True
+        return any(_is_sum(batches, *each) for each in self._to_add_up)
+
+    def _starts_oddly(self) -> bool:
+        """Whether the first row may be the total of rows below it."""
+        if not (head := self._head) or self._count < 3:
+            return False
+        first = self._first
+        if any(map(_IS_TOTAL, first)):
+            return True
+        if has_own_key(first, self._row(head, 1, 1)):
+            return False
+        for place, cell in enumerate(first):
+            for mark, stated in _figures(cell):
+                cells = [text.strip() for text in head.column(place)[1:].to_pylist() if text]
+                is_signed = bool(_NEGATIVE("".join([cell, *cells])))
+                if is_signed and self._count > len(head):
+                    return True
+                # The next row may be a group of one, or the total of a first group.
+                if cells[:1] == [cell] and len(cell) > 3:
+                    return True
+                if any(_may_be_sum(stated, each, mark, is_signed, True) for each in (cells, cells[1:])):
+                    return True
+        return False
 
     def _ends_oddly(self) -> bool:
         if not (tail := self._tail) or self._count < 2:
@@ -61,19 +90,17 @@ class Screen:
         first, last = self._first, self._row(tail, len(tail) - 1)
         if self._has_blank_lines(tail) or forms_of(last[0]) - forms_of(first[0]):
             return True
+        if self._usual_total and self._usual_total in (cell.strip() for cell in tail.column(0).to_pylist() if cell):
+            return True
         if last[0].count(" ") > first[0].count(" ") + 3:
             return True
         for top, cell in zip(first, last, strict=True):
             if _IS_TOTAL(cell) or _clashes(top, cell) or _clashes(cell, top):
                 return True
-        has_key = kind_of(last[0]) or (last[0] != first[0] and _DIGITS.sub("", last[0]) == _DIGITS.sub("", first[0]))
-        if has_key and not self._lacks_for_the_first_time(tail, last):
-            return False
+        if may_be_trailer(last, self._row(tail, len(tail) - 2), self._count - 1) and first[0] != last[0]:
+            return True
         # Above a grand total there may be a subtotal.
         return any(self._may_add_up(tail, len(tail) - up, self._count - up, of_a_group=True) for up in (1, 2))
-
-    def _lacks_for_the_first_time(self, tail: pa.Table, last: list[str]) -> bool:
-        return any(not cell and tail.column(place).null_count <= 1 for place, cell in enumerate(last))
 
     def _has_blank_lines(self, rows: pa.Table) -> bool:
         if not (spare := rows[LINE][-1].as_py() - rows[LINE][0].as_py() + 1 - len(rows)):
@@ -81,31 +108,37 @@ class Screen:
         cells = (cell for place in range(self._width) for cell in rows.column(place)[:-1].to_pylist() if cell)
         return bool(spare != sum(cell.count("\n") for cell in cells))
 
-    def _row(self, rows: pa.Table, position: int) -> list[str]:
-        cells = ((rows.column(place)[position].as_py() or "").strip() for place in range(self._width))
+    def _row(self, rows: pa.Table, position: int, width: int = 0) -> list[str]:
+        cells = ((rows.column(place)[position].as_py() or "").strip() for place in range(width or self._width))
         return ["" if cell in self._null_values else cell for cell in cells]
 
     def _has_the_word(self, rows: pa.Table) -> bool:
-        texts = texts_of(rows.column(0))
+        places = (place for place, cell in enumerate(self._first[:_LABELS]) if not (place and kind_of(cell)))
+        texts = (text for place in places for text in texts_of(rows.column(place)))
         return any((b"l" in text and b"otal" in text) or (b"L" in text and b"OTAL" in text) for text in texts)
 
     def _may_add_up(self, rows: pa.Table, at: int, position: int, *, of_a_group: bool) -> bool:
         """Small numbers often do, so it takes a long one, or half of the row's."""
         figures = fitting = 0
         for place, cell in enumerate(self._row(rows, at)):
-            if not _DIGITS.search(cell) or kind_of(cell) == "moment":
-                continue
-            marks = ".," if _EITHER_MARK(cell) else "."
-            if not (stated := [(mark, found) for mark in marks if (found := figure(cell, mark)) and found.value]):
+            if not (stated := _figures(cell)):
                 continue
             figures += 1
             cells = [text.strip() for text in rows.column(place)[max(0, at - _WINDOW) : at].to_pylist() if text][::-1]
             is_signed = bool(_NEGATIVE("".join([cell, *cells])))
             if is_signed and position > _WINDOW:
                 self._to_add_up += [(place, position, *each) for each in stated]
-            if any(_may_be_sum(found, cells, mark, position, is_signed, of_a_group) for mark, found in stated):
+            if any(_may_be_sum(found, cells, mark, is_signed, of_a_group) for mark, found in stated):
                 fitting += self._width if len(cell) > 3 else 1
         return 2 * fitting >= figures > 0
+
+
+def _figures(cell: str) -> list[tuple[str, Figure]]:
+    """Under each decimal mark that it may have. Zero says nothing."""
+    if not _DIGITS.search(cell) or kind_of(cell) == "moment":
+        return []
+    marks = ".," if _EITHER_MARK(cell) else "."
+    return [(mark, found) for mark in marks if (found := figure(cell, mark)) and found.value]
 
 
 def _first_gap(cells: pa.ChunkedArray) -> int:
@@ -117,15 +150,15 @@ def _clashes(words: str, value: str) -> bool:
     return bool(words and not _DIGITS.search(words) and kind_of(value))
 
 
-def _may_be_sum(stated: Figure, cells: list[str], mark: str, position: int, is_signed: bool, of_a_group: bool) -> bool:
-    """The cells are those above it, the nearest first."""
+def _may_be_sum(stated: Figure, cells: list[str], mark: str, is_signed: bool, of_a_group: bool) -> bool:
+    """The cells are those beside it, the nearest first."""
     slack, total = len(cells) * ONE // 10**stated.decimals // 2 if stated.decimals else 0, 0
     for number, total in enumerate(accumulate(part.value for text in cells if (part := figure(text, mark)))):
         if of_a_group and number and abs(total - stated.value) <= slack:
             return True
         if total > stated.value + slack and not is_signed:
             return False
-    return abs(total - stated.value) <= slack or (position > 5 and stated.value > total > 0 and not is_signed)
+    return abs(total - stated.value) <= slack or (stated.value > total > 0 and not is_signed)
 
 
 def _is_sum(batches: Iterable[pa.Table], place: int, position: int, mark: str, stated: Figure) -> bool:

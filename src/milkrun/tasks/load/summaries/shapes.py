@@ -1,12 +1,13 @@
 """The ways in which a row can differ from the rest of its table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from milkrun.tasks.load.readers.cells import kind_of
 from milkrun.tasks.load.summaries.rows import FileRows, where
 
 WIDTH = "it has another width than the table"
@@ -17,6 +18,9 @@ NUMBER = "it has a number where the other rows have text"
 CAPTION = "it starts with a caption"
 PROSE = "it reads like a note"
 NAMED = "it is called a total"
+FAMILIAR = "the table's earlier files had a total of that name"
+RECORD = "it has another record type than the rows above"
+BELOW = "it stands below a total or a note"
 APART = "a blank line sets it apart"
 
 # The one word that counts, since nothing else tells `Total,30` from `Eni,30` below 10 and 20.
@@ -25,9 +29,15 @@ _IN_ANY_COLUMN = {NUMBER: r"^[-+]?[0-9][0-9.,]*$", NAMED: TOTAL}
 _IN_FIRST_COLUMN = {
     WORDS: r"^[^0-9]*[^\x00-@][^0-9]*$|[^\x00-@]{3} | [^\x00-@]{3}",
     CAPTION: r"[:=]$",
-    PROSE: r"^(?:[*#©(\[<]|[-=_~]{2})|: ",
+    PROSE: r"^(?:[*©]|# |[-=_~#]{2}|[(\[<].* .* )|: ",
 }
 _PATTERNS = [re.compile(pattern).search for pattern in (_IN_ANY_COLUMN | _IN_FIRST_COLUMN).values()]
+
+# Unlike a long name or a title with a colon, no value looks like this.
+_SURELY_PROSE = re.compile(r"©|[-=_~#*]{2}|(?:\S+ ){7}.*[a-z]{3}[.!]$").match
+_ONLY_THE_WORD = re.compile(rf"(?i)\W*(?:grand |sub[ -]?)?{TOTAL[4:]}\W*").fullmatch
+_DIGITS, _COUNT = re.compile(r"\d+"), re.compile("[0-9]{1,18}").fullmatch
+_RECORD_TYPE = re.compile(r"[A-Z]{1,3}|[0-9]{1,2}").fullmatch
 
 # A subtotal may have a total, a trailer and a note below it.
 _LABELS = 4
@@ -42,6 +52,29 @@ class Trait(NamedTuple):
 def forms_of(cell: str) -> set[int]:
     """Which of the patterns a first cell fits."""
     return {number for number, fits in enumerate(_PATTERNS) if fits(cell[:200])}
+
+
+def is_surely_prose(cell: str) -> bool:
+    return bool(_SURELY_PROSE(cell[:2000]))
+
+
+def is_only_the_word(cell: str) -> bool:
+    """Unlike `Total Wine`."""
+    return bool(_ONLY_THE_WORD(cell[:200]))
+
+
+def has_own_key(cells: Sequence[str], above: Sequence[str]) -> bool:
+    """Whether a row starts with an id or a date of its own. `above` is the row before it."""
+    is_like = kind_of(cells[0]) or _DIGITS.sub("", cells[0]) == _DIGITS.sub("", above[0])
+    return bool(is_like) and cells[0] not in ("", above[0])
+
+
+def may_be_trailer(cells: Sequence[str], above: Sequence[str], rows: int) -> bool:
+    """Whether it starts with another code than the row before it, and has what may be the count of the rows."""
+    if len(cells) < 3 or cells[0] == above[0] or cells[0] != cells[0].upper() or not _RECORD_TYPE(above[0]):
+        return False
+    numbers = [[int(cell) if _COUNT(cell) else -1 for cell in row[1:]] for row in (cells, above)]
+    return any(rows <= own <= 2 * rows + 2 and own != other + 1 for own, other in zip(*numbers, strict=False))
 
 
 def traits_of(rows: FileRows, end: int, most: int) -> Iterator[Trait]:
@@ -66,6 +99,10 @@ def traits_of(rows: FileRows, end: int, most: int) -> Iterator[Trait]:
             if not re.search(pattern, first[0][:200]) and not (sign == NUMBER and place in rows.numeric):
                 yield from rare(sign, pc.match_substring_regex(cells, pattern))
         if place == 0:
+            yield from rare(FAMILIAR, pc.equal(cells, rows.usual_total))
+            if end > 2 and pc.count_distinct(cells[:-1], mode="all").as_py() == 1:
+                (_, above, _), (_, last, _) = sorted(rows.fetch([end - 2, end - 1]))
+                yield Trait(RECORD, [end - 1] if may_be_trailer(last, above, end - 1) else [])
             lengths = pc.count_substring(cells, " ")
             usual = pc.max(lengths[: max(1, end // 2)]).as_py() or 0
             yield from rare(PROSE, pc.greater(lengths, usual + 3))

@@ -13,12 +13,14 @@ from milkrun.tasks.load.batches import LINE, BadRow, Batch, InputFile, TableFram
 from milkrun.tasks.load.rejects import REJECTS, Rejects, as_table
 from milkrun.tasks.load.spool import Spool
 from milkrun.tasks.load.summaries import declared
+from milkrun.tasks.load.summaries.jury import FOOTER_ROWS, verdicts_on
 from milkrun.tasks.load.summaries.rows import FileRows
 from milkrun.tasks.load.summaries.screen import Screen
-from milkrun.tasks.load.summaries.verdicts import FOOTER_ROWS, Jury, Verdict
+from milkrun.tasks.load.summaries.verdicts import Verdict
 
 # Rows of another width may be subtotals, but not without end: these are held as Python objects.
 _MOST_BAD_ROWS_HELD = 100_000
+_MARKED = Verdict("proved", ["the workbook marks it as a totals row"])
 
 
 class WholeFile:
@@ -47,7 +49,7 @@ class WholeFile:
             return
         self._held.add(batch.rows)
         if searches and (width := len(data_columns(batch.rows))):
-            self._screen = self._screen or Screen(width, self._spec.null_values)
+            self._screen = self._screen or Screen(width, self._spec.null_values, self._source.usual_total)
             self._screen.add(batch.rows)
         if len(self._bad) > _MOST_BAD_ROWS_HELD:
             self._report(len(self._bad) - FOOTER_ROWS - self._spec.skip_footer)
@@ -100,8 +102,8 @@ class WholeFile:
         verdicts: dict[int, Verdict] = {}
         if screen:
             marked = {at for at in rows.positions_of(frame.marked_totals) if at < end}
-            verdicts = Jury(rows, end, marked).verdicts() if end > 1 else {}
-            verdicts |= dict.fromkeys(marked, Verdict("proved", ["the workbook marks it as a totals row"]))
+            verdicts = verdicts_on(rows, end, marked)
+            verdicts |= dict.fromkeys(marked, _MARKED)
         self._follow(rows, dict(sorted(verdicts.items())), left_out)
         for holder, stated in controls:
             declared.verify(stated, rows, {*left_out, *verdicts}, self._bad_reported, holder, self._source.name)
@@ -116,9 +118,12 @@ class WholeFile:
         self._bad = [self._advised(row, rows, len(fetched)) for row in self._bad if row.line not in gone]
         self.row_count -= len(fetched.keys() - rows.misfits)
         record = [BadRow(number, rows.line(at), f"left out: {what}", fetched[at][1]) for at, what in left_out.items()]
+        label = ""
         for at, verdict in verdicts.items():
-            (cells, raw), what = fetched[at], "a total" if verdict.tally or not verdict.signs[1:] else "a note"
-            signs = [*verdict.signs, *(["it adds up"] if verdict.tally and verdict.tally.agreed else [])]
+            (cells, raw), what = fetched[at], "a total" if verdict.tally or verdict is _MARKED else "a note"
+            signs = list(verdict.signs)
+            if verdict.tally and verdict.tally.agreed:
+                signs.append("it adds up but for rounding" if verdict.tally.is_rounded else "it adds up")
             # The footer must hold no data, on this day or the next.
             is_in_footer = all(below in fetched for below in range(at, len(rows)))
             skip = Advice("to leave it out unchecked", {"skip_footer": len(rows) - at})
@@ -137,11 +142,15 @@ class WholeFile:
                 )
             if spec.totals == "drop" or (verdict.outcome == "proved" and spec.totals != "reject"):
                 record.append(BadRow(number, rows.line(at), f"left out: {what}, since {' and '.join(signs)}", raw))
+                label = cells[0] if verdict.tally and verdict.tally.adds_up else label
             else:
                 ways.insert(0, Advice(f"if it is {what}", {"totals": "drop"}))
                 reason = f"the row looks like {what}, since {' and '.join(signs)}"
                 self._bad.append(BadRow(number, rows.line(at), reason, raw, ways))
         self._bad.sort(key=lambda row: row.line)
+        # The table remembers it, unless rows of data have it too, as they do the name of their group.
+        if label and not any(map(str.isdigit, label)) and pc.sum(pc.equal(rows.column(0), label)).as_py() == 1:
+            self._source.understood["total"] = label
         if record:
             record.sort(key=lambda row: row.line)
             self._rejects.keep_on_record(record)
