@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import zipfile
 from datetime import date
+from unittest.mock import Mock
 
 import pytest
 import xlsxwriter
@@ -155,6 +156,39 @@ def test_a_second_sheet_that_may_hold_rows_stops_the_load(project, load, other):
     load(sheets(March=SALES))
     assert 'data in the sheets "April", "March"' in load(sheets(April=other, March=SALES), name="b.xlsx", code=1)
     assert load_as_advised(project, [project.root / "b.xlsx"]) == {"sheet": "March"}
+
+
+@pytest.mark.parametrize(
+    ("main", "other"),
+    [
+        ([["a", "b"], ["x", "y"]], [["r", "s"], ["t", "u"]]),
+        ([["shop", "n", "note"], ["a", 1, "new"]], [["c", 3], ["d", 4]]),
+        ([["March"], [], *SALES[:2]], [["store", "net"], ["d", 4]]),
+    ],
+    ids=["all text", "an empty column", "one row"],
+)
+def test_rows_that_go_on_in_another_sheet_stop_the_load(load, main, other):
+    load(sheets(One=main))
+    assert 'data in the sheets "One", "Two"' in load(sheets(One=main, Two=other), name="b.xlsx", code=1)
+
+
+def test_a_long_column_of_sentences_may_be_the_table(load):
+    comments = [["comment"], *[["the parcel came too late"]] * 30]
+    assert "data in the sheets" in load(sheets(Comments=comments, Shops=SALES), code=1)
+
+
+def test_a_number_under_a_text_format_with_a_unit_stays_a_number(load):
+    def unit(book):
+        book.active["A2"].number_format = "@ CHF"
+
+    assert load(workbook([["a"], [1250]], unit)) == [(1250,)]
+
+
+def test_a_workbook_is_opened_once_for_all_its_sheets(project, monkeypatch):
+    spy = Mock(wraps=workbook_reader.CalamineWorkbook)
+    monkeypatch.setattr(workbook_reader, "CalamineWorkbook", spy)
+    load_as_advised(project, [project.write("a.xlsx", sheets(March=SALES, Notes=READ_ME, More=READ_ME))])
+    assert spy.from_filelike.call_count == 1
 
 
 def with_totals_row(sheet):

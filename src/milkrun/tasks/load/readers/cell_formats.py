@@ -28,7 +28,7 @@ def passes_for_a_date(code: str) -> bool:
     """Whether it is a number's format with bare letters, other than those of an exponent."""
     bare = _LITERAL.sub(" ", code).lower().partition(";")[0].strip()
     words = re.findall(r"[a-z]+", re.sub(r"general|(?<=[0#?.])e[-+]", "", bare))
-    if not words or not re.search(r"[#?0]|general", bare):
+    if not words or not re.search(r"[#?0@]|general", bare):
         return False
     # A date's format may have zeros too: fractions of a second, or fixed parts as in `yyyy-mm-01` and `h:00`.
     starts_as_date = re.match(r"\[?[a-z]", bare) and (len(words) > 1 or re.match(r"[\[\]hs]+[:.,]0|(?:hh|ss) 0", bare))

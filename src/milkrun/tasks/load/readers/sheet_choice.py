@@ -7,8 +7,8 @@ from milkrun.core.errors import MilkrunError, Stopped, suggest
 from milkrun.core.text import some
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import InputFile
-from milkrun.tasks.load.readers.cells import Row, bare_name, column_at, column_kind, filled_count
-from milkrun.tasks.load.readers.header import find_layout
+from milkrun.tasks.load.readers.cells import Row, bare_name, column_at, column_kind, filled_count, is_like_data
+from milkrun.tasks.load.readers.header import SAMPLE_ROWS, find_layout
 
 _MOST_OFFERS = 5
 
@@ -54,15 +54,16 @@ def _likely(samples: dict[str, list[Row]], source: InputFile) -> tuple[list[str]
         return tables, len(tables) == 1
     fitting = [name for name, rows in samples.items() if _fits(rows, known, source)]
     # Rows that go on in another sheet may have no header there, or one in other words.
-    shapes = [shape for name in fitting if any(shape := _shape(samples[name]))]
-    alike = [name for name in tables if name not in fitting and _shape(samples[name]) in shapes]
+    shapes = [_shape(samples[name]) for name in fitting]
+    others = {name: samples[name] for name in tables if fitting and name not in fitting}
+    alike = [name for name, rows in others.items() if _shape(rows) in shapes or is_like_data(rows[0], rows[1:])]
     return fitting + alike or tables, len(fitting) == 1 and not alike
 
 
 def _holds_a_table(rows: Sequence[Row]) -> bool:
-    """Notes stand in one column, and are sentences."""
+    """Notes stand in one column, and are a few sentences."""
     wide = [row for row in rows if filled_count(row) > 1]
-    if len(wide) > 1 or any(filled_count(row) > 2 or row is rows[0] for row in wide):
+    if len(rows) == SAMPLE_ROWS or len(wide) > 1 or any(filled_count(row) > 2 or row is rows[0] for row in wide):
         return True
     cells = ["".join(row.cells) for row in rows[1:]]
     return bool(cells) and (bool(column_kind(cells)) or 2 * sum(len(cell.split()) > 3 for cell in cells) < len(cells))
@@ -86,6 +87,6 @@ def _fits(rows: Sequence[Row], known: Collection[str], source: InputFile) -> boo
 
 def _shape(rows: Sequence[Row]) -> list[str | None]:
     """The kinds of the columns, going by the lower rows."""
-    lower = rows[len(rows) // 2 :]
+    lower = rows[2 * len(rows) // 3 :]
     columns = (column_at(place, lower) for place in range(max((len(row.cells) for row in lower), default=0)))
     return [column_kind(column) for column in columns if any(column)]

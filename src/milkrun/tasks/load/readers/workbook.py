@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -28,10 +28,19 @@ def read_workbook(file: BinaryIO, source: InputFile) -> Iterator[Piece]:
         survey = XlsxSurvey(file, source) if kind == "xlsx" else TrialSurvey(file, kind, source)
         plain = stack.enter_context(with_plain_number_formats(file, kind, source))
 
+        # Opening reads the texts of all sheets, so it is done once.
+        @cache
+        def opened() -> CalamineWorkbook:
+            plain.seek(0)
+            return stack.enter_context(CalamineWorkbook.from_filelike(plain))
+
         @lru_cache(maxsize=1)
         def sheet_named(name: str) -> CalamineSheet:
             survey.require_safe(name)
-            return _sheet(plain, name, source)
+            try:
+                return opened().get_sheet_by_name(name, load_merged_cells=False)
+            except CalamineError as error:
+                raise damaged(source.name, error) from error
 
         name = chosen_sheet(survey.names, survey.filled, lambda name: first_rows(sheet_named(name), source), source)
         source.understood["sheet"] = name
@@ -60,15 +69,6 @@ def _kind(file: BinaryIO, source: InputFile) -> str:
         if kind := workbook_kind(archive):
             return kind
     raise MilkrunError(f"{source.name} is a zip archive, but not a workbook; give it the ending .zip")
-
-
-def _sheet(file: BinaryIO, name: str, source: InputFile) -> CalamineSheet:
-    file.seek(0)
-    try:
-        with CalamineWorkbook.from_filelike(file) as workbook:
-            return workbook.get_sheet_by_name(name, load_merged_cells=False)
-    except CalamineError as error:
-        raise damaged(source.name, error) from error
 
 
 def _whole_rows_among(marks: list[MarkedTotal], table: pa.Table, first_column: int) -> list[int]:

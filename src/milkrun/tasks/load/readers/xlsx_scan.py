@@ -47,6 +47,7 @@ class XlsxSurvey:
     def __init__(self, file: BinaryIO, source: InputFile) -> None:
         self._file, self._source = file, source
         self._formulas: dict[str, _Formulas] = {}
+        self._shared: _SharedTexts | None = None
         with self._opened() as archive:
             book, parts = ElementTree.fromstring(archive.read(_WORKBOOK)), _linked_parts(archive, _WORKBOOK)
             self._parts = {
@@ -69,7 +70,9 @@ class XlsxSurvey:
         if name not in self._formulas:
             with self._opened() as archive:
                 rows, formulas, where = partial(self._rows, archive, name), _Formulas(), self._where(name)
-                _check_shared_text(archive, rows(), _check_cells(map(formulas.noted, rows()), where), where)
+                cells = _check_cells(map(formulas.noted, rows()), where)
+                self._shared = self._shared or _SharedTexts(archive)
+                self._shared.check(rows(), cells, where)
             self._formulas[name] = formulas
 
     def require_results(self, name: str) -> None:
@@ -190,15 +193,20 @@ def _check_cells(rows: Iterator[bytes], where: str) -> int:
     return height * (width + unplaced)
 
 
-def _check_shared_text(archive: ZipFile, rows: Iterator[bytes], cells: int, where: str) -> None:
+class _SharedTexts:
     """A text is stored once, but is copied into every cell that refers to it."""
-    stored = b"".join(archive.read(name) for name in archive.namelist() if name.lower().endswith("sharedstrings.xml"))
-    sizes = dict(enumerate(map(len, re.split(rb"<(?:\w+:)?si\b", stored)[1:])))
-    if max(sizes.values(), default=0) * cells <= LARGEST_WORKBOOK:
-        return
-    total = sum(sizes.get(int(index), 0) for data in rows for index in _SHARED.findall(data))
-    if total > LARGEST_WORKBOOK:
-        raise MilkrunError(f"{where} holds more text than the limit of {LARGEST_WORKBOOK}; save it as CSV")
+
+    def __init__(self, archive: ZipFile) -> None:
+        parts = (archive.read(name) for name in archive.namelist() if name.lower().endswith("sharedstrings.xml"))
+        self._sizes = list(map(len, re.split(rb"<(?:\w+:)?si\b", b"".join(parts))[1:]))
+        self._largest = max(self._sizes, default=0)
+
+    def check(self, rows: Iterator[bytes], cells: int, where: str) -> None:
+        if self._largest * cells <= LARGEST_WORKBOOK:
+            return
+        used = (int(index) for data in rows for index in _SHARED.findall(data))
+        if sum(self._sizes[index] for index in used if index < len(self._sizes)) > LARGEST_WORKBOOK:
+            raise MilkrunError(f"{where} holds more text than the limit of {LARGEST_WORKBOOK}; save it as CSV")
 
 
 def _first_without_result(data: bytes) -> str:
