@@ -61,7 +61,17 @@ def test_a_header_whose_upper_line_passes_for_a_title_takes_no_data(loaded):
     [
         ("ship,speed\n,knots\na,1\nb,2\n", 0, [("ship", "speed knots"), ("a", 1), ("b", 2)]),
         ("k,v\ntext,real\nid,mol\na,1\nb,2\n", 0, [("k text id", "v real mol"), ("a", 1), ("b", 2)]),
-        ("k,v\nc,open\na,1\nb,2\n", 1, [("k", "v"), ("c", "open"), ("a", "1"), ("b", "2")]),
+        ("k,v\nc,open\na,1\nb,2\n", 0, [("k", "v"), ("c", "open"), ("a", "1"), ("b", "2")]),
+        ("k,v\nkey,kg\na,1\nb,2\n", 1, [("k key", "v kg"), ("a", 1), ("b", 2)]),
+        (
+            "k,a,a,b,b\n,1,2,1,2\nx,3,4,5,6\ny,5,6,7,9\n",
+            1,
+            [("k", "a", "a_2", "b", "b_2"), (None, 1, 2, 1, 2), ("x", 3, 4, 5, 6), ("y", 5, 6, 7, 9)],
+        ),
+        ("Ann,1990\nBob,1985\n", 0, [("column_1", "column_2"), ("Ann", 1990), ("Bob", 1985)]),
+        ("0.9,0.5,0.1\n" + "7,8,9\n" * 3, 1, [("0.9", "0.5", "0.1"), *[(7, 8, 9)] * 3]),
+        (",0.5,0.1\n" + "7,8,9\n" * 3, 1, [("column_1", "0.5", "0.1"), *[(7, 8, 9)] * 3]),
+        ("Sales,,\n\n1,2,4\n3,4,5\n", 0, [("column_1", "column_2", "column_3"), (1, 2, 4), (3, 4, 5)]),
         ("Made by,Ann, today\nx,y\n1,2\n3,4\n", 0, [("x", "y"), (1, 2), (3, 4)]),
         ("a,b\nx,5,p\ny,6,\n", 0, [("a", "b", "column_3"), ("x", 5, "p"), ("y", 6, None)]),
         ('"a","b"\n"1","x",5\n"2","y",6\n', 0, [("column_1", "a", "b"), (1, "x", 5), (2, "y", 6)]),
@@ -115,6 +125,46 @@ def test_a_first_row_that_cannot_be_names_is_data_unless_the_table_has_names(pro
     assert "a.csv:1: this looks like data" in refused.err
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b\nx,1\ny,2\n\nc,d,e\n" + "p,1,2\n" * 4,
+        "id,n,amt\n1,x,5\n2,y,6\n\na,b,c,d,e,f,g\n" + "1,2,3,4,5,6,7\n" * 5,
+        "name,city,n,\nann,x,,\n\nbob,y,pending,late\ncy,z,1,a\nd,w,2,b\ne,v,3,c\n",
+    ],
+)
+def test_rows_with_a_header_of_their_own_are_no_titles(loaded, content):
+    with pytest.raises(milkrun.MilkrunError, match="may be a table of their own"):
+        loaded(content)
+
+
+def test_a_row_with_a_first_value_is_not_joined_to_the_header_unasked(loaded):
+    with pytest.raises(milkrun.MilkrunError, match="header_rows"):
+        loaded("name,from,,to,\nann,2019,2020,2019,2020\nb,5,6,7,8\nc,5,3,3,3\n")
+
+
+def test_advice_for_a_header_of_two_lines_over_text_takes_no_data(loaded):
+    rows = loaded("Name,,Place,\nfirst,last,city,land\nann,lee,rome,it\nbo,li,oslo,no\n", advised=0, header_rows=2)
+    assert rows[:2] == [("Name first", "Name last", "Place city", "Place land"), ("ann", "lee", "rome", "it")]
+
+
+def test_advice_for_an_odd_first_row_keeps_the_names_of_the_table(loaded):
+    loaded("k,v,w\na,b,c\n")
+    assert loaded("k,v,w\nd,open,late\ne,1,2\nf,3,4\n", "b.csv", advised=0)[2] == ("d", "open", "late")
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ('a\n"x,y"\n""\nz\n', [("x,y",), ("",), ("z",)]),
+        ('a,b\n"",""\nx,y\nz,w\n', [("", ""), ("x", "y"), ("z", "w")]),
+        ('"a","b"\n"x,y",""\n"z,w","v,u"\n', [("x,y", None), ("z,w", "v,u")]),
+    ],
+)
+def test_quotes_that_a_field_needs_do_not_show_that_every_field_is_quoted(loaded, content, rows):
+    assert loaded(content)[1:] == rows
+
+
 def test_the_names_of_the_table_find_a_header_over_text(loaded):
     loaded("a,b,c\nd,e,f\n")
     assert loaded("Sales,,\na,b,c\ng,h,i\n", "b.csv")[1:] == [("d", "e", "f"), ("g", "h", "i")]
@@ -145,6 +195,8 @@ CITIES = [("code", "city", "amount"), ("A1", "Zürich", "12.50"), ("B2", None, "
         ("CODECITY     AMOUNT\n", {}, None),
         ("Sales\n\ncodecity     amount\n--- ------- -------\n", {}, None),
         ("Nr  Ort      Betrag\n", {}, 0),
+        ("Nr  Ort      Betrag\n--- ------- -------\n", {}, 0),
+        ("Sales\n\nNr  Ort      Betrag\n", {}, 0),
     ],
 )
 def test_fixed_width_text_loads_with_or_without_a_header(loaded, top, keys, advised):
@@ -155,6 +207,17 @@ def test_fixed_width_text_loads_with_or_without_a_header(loaded, top, keys, advi
 def test_a_fixed_width_line_of_another_length_stops_the_load(loaded, line):
     with pytest.raises(milkrun.MilkrunError, match=f"a.txt:3: the line has {len(line)} characters"):
         loaded(f"A1  Bern      12.50\nA2  Chur      13.50\n{line}\nA3  Sion      14.50\n", "a.txt", **FIXED)
+
+
+def test_fixed_width_lines_that_were_filled_up_by_bytes_stop_the_load(loaded):
+    widths = {"city": 6, "a": 3, "b": 3}
+    with pytest.raises(milkrun.MilkrunError, match=r"a.txt:1: .* seems to count bytes"):
+        loaded("Köln 123456\nKöln 234567\nRome  101100\n", "a.txt", format="fixed", widths=widths)
+
+
+def test_a_fixed_width_file_that_ends_within_its_header_is_refused(loaded):
+    with pytest.raises(milkrun.MilkrunError, match="the header ends here"):
+        loaded(BODY, "a.txt", header_rows=4, **FIXED)
 
 
 def test_fixed_width_lines_may_all_lack_their_last_spaces(loaded):

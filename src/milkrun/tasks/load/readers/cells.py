@@ -36,6 +36,12 @@ def is_year(cell: str) -> bool:
     return bool(_YEAR.fullmatch(cell.strip()))
 
 
+def is_year_as_name(cell: str, column: Sequence[str]) -> bool:
+    """Over other years it is one of them."""
+    values = [value for value in column if value]
+    return is_year(cell) and not (values and all(map(is_year, values)))
+
+
 def filled_count(row: Row) -> int:
     return sum(map(bool, map(str.strip, row.cells)))
 
@@ -68,20 +74,27 @@ def is_like_data(row: Row, below: Sequence[Row]) -> bool:
     if not any(map(kind_of, row.cells)):
         return False
     pairs = _kinds_below(row, below) if below else [(cell, kind_of(cell) or "") for cell in row.cells]
-    return all(kind_of(cell) == kind for cell, kind in pairs) and not all(is_year(cell) for cell, _ in pairs)
+    if not all(kind_of(cell) == kind for cell, kind in pairs):
+        return False
+    years = [place for place, cell in enumerate(row.cells) if is_year(cell)]
+    return not all(is_year(cell) for cell, _ in pairs) or (
+        bool(pairs) and not any(is_year_as_name(row.cells[place], column_at(place, below)) for place in years)
+    )
 
 
 def cannot_be_names(row: Row, below: Sequence[Row]) -> bool:
-    """Names may be numbers or dates, but they do not repeat, and they have fractions only as a rising scale."""
+    """Names may be numbers or dates, but they do not repeat, and they have fractions only as a scale."""
     cells = labels_of(row)
-    if len(below) < 3 or not is_like_data(row, below):
+    # An empty corner is how a matrix starts.
+    if len(below) < 3 or not is_like_data(row, below) or (not cells[0] and all(column_at(0, below))):
         return False
     words = [(place, cell) for place, cell in enumerate(cells) if cell and not kind_of(cell)]
     if words and not any(cell in column_at(place, below) for place, cell in words):
         return False
     values = list(filter(kind_of, cells))
     numbers = [float(cell) for cell in values if re.fullmatch(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?", cell)]
-    is_scale = len(numbers) > 1 and numbers == sorted(set(numbers))
+    rising = sorted(set(numbers))
+    is_scale = (len(numbers) > 1 and numbers == rising) or (len(numbers) > 2 and numbers == rising[::-1])
     has_fraction = any(not number.is_integer() for number in numbers) or any(":" in cell for cell in values)
     return len(set(values)) < len(values) or (has_fraction and not is_scale)
 

@@ -29,7 +29,7 @@ class Head(NamedTuple):
     # What has been read beyond the header, and the line where that starts.
     rest: bytes
     line: int
-    # Whether the first row of data has every field in quotes.
+    # Whether the first row of data has every field in quotes, and that by habit.
     starts_quoted: bool = False
 
 
@@ -106,7 +106,17 @@ def read_head(file: BinaryIO, source: InputFile) -> Head:
             raise _broken_header(source, broken[0], rows)
         start.pass_over(dict(sound)[layout.header_line].end())
     first = next((found[0] for line, found in sound if line > layout.header_line), b"")
-    return Head(grammar, layout, start.data, start.line, grammar.quotes and bool(grammar.all_quoted.fullmatch(first)))
+    starts_quoted = grammar.quotes and bool(grammar.all_quoted.fullmatch(first))
+    # A writer that quotes only what it must, as Postgres does, may have had to quote all of one row.
+    starts_quoted = starts_quoted and any(
+        grammar.all_quoted.fullmatch(found[0]) and not all(_needs_quotes(cell, grammar) for cell in row.cells)
+        for row, (_, found) in zip(rows, sound, strict=True)
+    )
+    return Head(grammar, layout, start.data, start.line, starts_quoted)
+
+
+def _needs_quotes(cell: str, grammar: Grammar) -> bool:
+    return not cell or any(sign in cell for sign in f'{grammar.delimiter}"\r\n')
 
 
 def _broken_header(source: InputFile, line: int, rows: list[Row]) -> MilkrunError:

@@ -37,6 +37,8 @@ def read_fixed(file: BinaryIO, source: InputFile) -> Iterator[Piece]:
         raise MilkrunError(f"{source.name} is empty; even a file with no rows needs its header line")
     first, height = _header(rows, source) if spec.header else (0, 0)
     header, data = rows[first : first + height], rows[first + height :]
+    if len(header) < height:
+        raise MilkrunError(f'{source.name}:{header[-1].line}: the header ends here; lower "header_rows"')
     source.understood["header line"] = str(header[0].line) if header else "none"
     header_line = header[-1].line if header else start.line - 1
     if header and data and _UNDERLINE.fullmatch(lines[data[0].line]):
@@ -54,11 +56,15 @@ def read_fixed(file: BinaryIO, source: InputFile) -> Iterator[Piece]:
 def _header(rows: Sequence[Row], source: InputFile) -> tuple[int, int]:
     """Where it starts, and its height. The names come from `widths`, so a file may well have no header."""
     names, height = list(map(bare_name, source.spec.widths)), source.spec.header_rows
+
+    def below(position: int) -> list[Row]:
+        return [row for row in rows[position + 1 :] if not _is_underline(row)]
+
     for position, row in enumerate(rows[: None if source.spec.skip_rows is None else 1]):
         labels = list(map(bare_name, row.cells))
         same = sum(len(label) > 0 and label == name for label, name in zip(labels, names, strict=True))
         if "".join(labels) == "".join(names) or (2 * same >= len(names) and not any(map(kind_of, row.cells))):
-            data = [other for other in rows[position + 1 :] if not _UNDERLINE.fullmatch("".join(other.cells))]
+            data = below(position)
             if position == 0 or (
                 heads_values(row, data) and not any(fits_columns(title, data) for title in rows[:position])
             ):
@@ -73,13 +79,24 @@ def _header(rows: Sequence[Row], source: InputFile) -> tuple[int, int]:
         return 0, 0
     ways = [Advice("if it is data", {"header": False}), Advice("if it is a header", {"header_rows": 1})]
     problem = f'{source.name}:{rows[0].line}: this line does not have the names of "widths", and may be data'
-    raise refusal(problem, ways[::-1] if heads_values(rows[0], rows[1:]) else ways)
+    # The header is the last line of words above the first row of values.
+    top = next((place for place, row in enumerate(rows) if is_like_data(row, below(place))), len(rows))
+    heads = [place for place in range(top) if not _is_underline(rows[place])]
+    if heads and heads_values(header := rows[heads[-1]], below(heads[-1])):
+        keys = {"skip_rows": header.line - 1, "header_rows": 1}
+        ways = [Advice(f"if the header is line {header.line}", keys), *ways] if heads[-1] else ways[::-1]
+    raise refusal(problem, ways)
+
+
+def _is_underline(row: Row) -> bool:
+    return bool(_UNDERLINE.fullmatch("".join(row.cells)))
 
 
 def _whole_lengths(header: Sequence[Row], data: Sequence[Row], spans: Sequence[tuple[int, int]]) -> list[range]:
     """The lengths at which a line is whole although it is short, because the file drops the spaces at a line's end."""
     texts = ["".join(row.cells) for row in data]
-    short = sum(len("".join(row.cells)) < spans[-1][1] for row in [*header, *data])
+    # In bytes, since lines that were filled up by bytes are short too, and would be cut in the wrong places.
+    short = sum(len("".join(row.cells).encode()) < spans[-1][1] for row in [*header, *data])
     if short < 2 or any(text.endswith(" ") for text in texts):
         return []
     lengths = [range(right, right + 1) for _, right in spans]
@@ -106,7 +123,7 @@ def _parse(
     is_filled, fits = pc.greater(used, 0), pc.and_(is_whole, pc.less_equal(used, total))
     is_good, is_bad = pc.and_(is_filled, fits), pc.and_not(is_filled, fits)
     bad = [
-        BadRow(source.number, line, f'the line has {len(text):,} characters, but "widths" add up to {total:,}', text)
+        BadRow(source.number, line, _misfit(text, total), text)
         for line, text in zip(lines.filter(is_bad).to_pylist(), texts.filter(is_bad).to_pylist(), strict=True)
     ]
     texts = texts.filter(is_good)
@@ -115,3 +132,8 @@ def _parse(
     return Batch(
         placed([pa.field(name, pa.string()) for name in names], columns, source.number, lines.filter(is_good)), bad
     )
+
+
+def _misfit(text: str, total: int) -> str:
+    reason = f'the line has {len(text):,} characters, but "widths" add up to {total:,}'
+    return f"{reason}; its writer seems to count bytes, not characters" if len(text.encode()) == total else reason

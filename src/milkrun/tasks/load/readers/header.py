@@ -19,7 +19,7 @@ from milkrun.tasks.load.readers.cells import (
     kind_of,
     labels_of,
 )
-from milkrun.tasks.load.readers.header_rows import groups, is_proven_half, joined, lower_lines
+from milkrun.tasks.load.readers.header_rows import groups, is_proven_half, joined, lower_lines, may_well_be_data
 from milkrun.tasks.load.readers.limits import require_width
 from milkrun.tasks.load.readers.text import text_keys
 from milkrun.tasks.load.readers.titles import header_position, usual_width
@@ -38,7 +38,7 @@ class TableLayout(NamedTuple):
     cells: Sequence[str]
     # One for each cell of a data row.
     names: list[str]
-    # Those at either edge that have no header and no values. `totals.tidied` drops them.
+    # Those at either edge that have no header and no values. `strays.tidied` drops them.
     spare: list[str]
     # Rows of units under the header, which `on_error: continue` rejects. They stand above `header_line`.
     rejected: Sequence[BadRow] = ()
@@ -75,7 +75,7 @@ def find_layout(rows: Sequence[Row], source: InputFile, delimiter: str = ",") ->
         reason = "the row looks like units or a second header"
         if spec.on_error != "continue" or groups(header, units[0]):
             problem = f"{source.name}:{units[0].line}: {reason} ({shorten(delimiter.join(units[0].cells), 80)!r})"
-            raise refusal(problem, _ways_with_lower_lines(header, units, is_below_titles=position > 0))
+            raise refusal(problem, _ways_with_lower_lines(header, units, data, source, is_below_titles=position > 0))
         rejected = [BadRow(source.number, row.line, reason, delimiter.join(row.cells)) for row in units]
         header = header._replace(line=units[-1].line)
     source.understood["header line"] = str(lines[0].line) + (f" to {lines[-1].line}" if len(lines) > 1 else "")
@@ -108,14 +108,18 @@ def _was_loaded_alone(header: Row, source: InputFile) -> bool:
     return all(bare_name(name) in known for name in header.cells if name.strip())
 
 
-def _ways_with_lower_lines(header: Row, lower: Sequence[Row], *, is_below_titles: bool) -> list[Advice]:
+def _ways_with_lower_lines(
+    header: Row, lower: Sequence[Row], data: Sequence[Row], source: InputFile, *, is_below_titles: bool
+) -> list[Advice]:
     titles = {"skip_rows": header.line - 1} if is_below_titles else {}
-    ways = [
-        Advice("to join the lines into names", {"header_rows": 1 + len(lower), **titles}),
-        Advice("if it is data", {"header_rows": 1}),
-        Advice(f"if line {lower[-1].line} alone is the header", {"skip_rows": lower[-1].line - 1}),
-    ]
-    return ways if len(header.cells) == len(lower[0].cells) else [ways[2], *ways[:2]]
+    join = Advice("to join the lines into names", {"header_rows": 1 + len(lower), **titles})
+    keep = Advice("if it is data", {"header_rows": 1})
+    skip = Advice(f"if line {lower[-1].line} alone is the header", {"skip_rows": lower[-1].line - 1})
+    if _was_loaded_alone(header, source):  # Other names would not fit the table.
+        return [keep]
+    if len(header.cells) != len(lower[0].cells):
+        return [skip, join, keep]
+    return [keep, join, skip] if len(lower) == 1 and may_well_be_data(lower[0], data) else [join, keep, skip]
 
 
 def _require_names_for_fields(header: Row, data: Sequence[Row], source: InputFile) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from milkrun.config.model.load import Load, declared_type
-from milkrun.tasks.load.readers.cells import Row, column_at, column_kind, is_year, kind_of, labels_of
+from milkrun.tasks.load.readers.cells import Row, column_at, column_kind, is_year, is_year_as_name, kind_of, labels_of
 
 _MOST_LOWER_LINES = 4
 # What programs write among numbers for a value that is missing.
@@ -57,10 +57,24 @@ def lower_lines(header: Row, below: Sequence[Row], spec: Load) -> int:
 
 def is_proven_half(upper: Row, lower: Row, data: Sequence[Row]) -> bool:
     """Beyond standing over numbers, its labels repeat under each group, or leave room for an upper one."""
-    cells = labels_of(lower)
-    over_values = {cell for place, cell in enumerate(cells) if cell and column_kind(column_at(place, data))}
-    leaves_room = bool(groups(upper, lower) and labels_of(upper)[0] and not cells[0])
+    cells, corner = labels_of(lower), labels_of(upper)[0]
+    if corner and cells[0] not in ("", corner) and any(labels_of(upper)[1:2]):
+        return False  # The first column has a name already, so this may be its first value.
+    over_values = {cell for place, cell in enumerate(cells) if _is_label_over(cell, column_at(place, data))}
+    leaves_room = bool(groups(upper, lower) and corner and not cells[0])
     return len(over_values) > 1 and (leaves_room or repeats_under_groups(upper, lower))
+
+
+def may_well_be_data(row: Row, data: Sequence[Row]) -> bool:
+    """A row with its first value and one odd cell, such as `tbd` over amounts."""
+    cells = labels_of(row)
+    odd = [place for place, cell in enumerate(cells) if _is_label_over(cell, column_at(place, data))]
+    return bool(cells[0]) and len(odd) == 1 and odd != [0]
+
+
+def _is_label_over(cell: str, column: Sequence[str]) -> bool:
+    kind = column_kind(column)
+    return bool(cell and kind) and (kind_of(cell) != kind or is_year_as_name(cell, column))
 
 
 def _is_labels(row: Row, header: Row, data: Sequence[Row], spec: Load, *, has_groups: bool) -> bool:
@@ -77,7 +91,7 @@ def _is_labels(row: Row, header: Row, data: Sequence[Row], spec: Load, *, has_gr
         column = column_at(place, data)
         kind = column_kind(column)
         if own := kind_of(cell):
-            is_period = not all(map(is_year, filter(None, column))) if is_year(cell) else own == "moment" != kind
+            is_period = is_year_as_name(cell, column) or own == "moment" != kind
             if not (kind and is_period and (has_groups or lacks_first)):
                 return False
             found.append(cell)

@@ -1,6 +1,7 @@
 """Passes over the titles above a header."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
@@ -101,11 +102,24 @@ def _below_titles(rows: Sequence[Row], source: InputFile) -> int:
     is_grouped = is_adjacent and repeats_under_groups(above, header)
     is_header = (is_plain and (has_years or not is_adjacent)) or is_grouped or heads_values(header, below)
     if is_header and not passes_data:
+        if not is_adjacent and _holds_a_table(rows[:position], width):
+            raise _unsure(source, rows, position, f"the lines above line {header.line} may be a table of their own")
         is_upper_half = is_adjacent and len(above.cells) == len(header.cells) and _has_group_labels(above, header)
         return position - 1 if is_upper_half or is_grouped else position
     if any(map(kind_of, header.cells)) and position == 1 and _is_sparse_header(above, header):
         return 0
     raise _unsure(source, rows, position, "this line has fewer names than the rows have values")
+
+
+def _holds_a_table(titles: Sequence[Row], width: int) -> bool:
+    """Names with a row right below them. Pairs such as `Account,Ann` count only if they are not much narrower."""
+    return any(
+        (filled_count(upper) > 2 or 2 * filled_count(upper) > width)
+        and (lower.line, len(lower.cells)) == (upper.line + 1, len(upper.cells))
+        and filled_count(lower) > 1
+        and not any(kind_of(cell) or cell.rstrip().endswith(":") for cell in upper.cells)
+        for upper, lower in pairwise(titles)
+    )
 
 
 def _cells(rows: Sequence[Row]) -> list[str]:
@@ -118,11 +132,17 @@ def _unsure(source: InputFile, rows: Sequence[Row], position: int, doubt: str) -
         Advice(f"if the header is line {other.line}", {"skip_rows": other.line - 1}),
         Advice("if this line is the header", {"skip_rows": first.line - 1}),
     ]
-    if _is_data_row(rows[position:]):
+    if (height := source.spec.header_rows or 1) > 1:
+        # The first full line is likelier the header's last than its first, and that reading costs no row of data.
+        starts = dict.fromkeys(rows[place].line for place in (max(0, position - height + 1), position, 0))
+        ways = [Advice(f"if the header starts at line {line}", {"skip_rows": line - 1}) for line in starts]
+    elif _is_data_row(rows[position:]):
         no_header = Advice(f"if the rows start at line {other.line} with no header", {"header": False, **ways[0].keys})
         last = rows[position - 1]
         above = Advice(f"if the header is line {last.line}", {"skip_rows": last.line - 1})
-        ways = [above, no_header, ways[0]] if 2 * len(last.cells) >= len(other.cells) else [no_header, above, ways[0]]
+        # A spreadsheet fills a title up with empty cells.
+        is_title = 2 * len(last.cells) < len(other.cells) or (last.line + 1 < other.line and is_blank(last.cells[1:]))
+        ways = [no_header, above, ways[0]] if is_title else [above, no_header, ways[0]]
     return refusal(f"{source.name}:{first.line}: {doubt}", ways)
 
 
