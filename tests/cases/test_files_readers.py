@@ -72,6 +72,8 @@ def test_a_header_whose_upper_line_passes_for_a_title_takes_no_data(loaded):
         ("0.9,0.5,0.1\n" + "7,8,9\n" * 3, 1, [("0.9", "0.5", "0.1"), *[(7, 8, 9)] * 3]),
         (",0.5,0.1\n" + "7,8,9\n" * 3, 1, [("column_1", "0.5", "0.1"), *[(7, 8, 9)] * 3]),
         ("Sales,,\n\n1,2,4\n3,4,5\n", 0, [("column_1", "column_2", "column_3"), (1, 2, 4), (3, 4, 5)]),
+        ("v\ntbd\n3\n2\n", 0, [("v",), ("tbd",), ("3",), ("2",)]),
+        ("k,\nann,-\nbob,7\n", 1, [("k", "column_2"), ("ann", "-"), ("bob", "7")]),
         ("Made by,Ann, today\nx,y\n1,2\n3,4\n", 0, [("x", "y"), (1, 2), (3, 4)]),
         ("a,b\nx,5,p\ny,6,\n", 0, [("a", "b", "column_3"), ("x", 5, "p"), ("y", 6, None)]),
         ('"a","b"\n"1","x",5\n"2","y",6\n', 0, [("column_1", "a", "b"), (1, "x", 5), (2, "y", 6)]),
@@ -136,6 +138,10 @@ def test_a_first_row_that_cannot_be_names_is_data_unless_the_table_has_names(pro
 def test_rows_with_a_header_of_their_own_are_no_titles(loaded, content):
     with pytest.raises(milkrun.MilkrunError, match="may be a table of their own"):
         loaded(content)
+
+
+def test_a_lone_row_of_years_under_too_few_names_is_data(loaded):
+    assert loaded("from,\n2013,2014\n") == [("from", "column_2"), (2013, 2014)]
 
 
 def test_a_row_with_a_first_value_is_not_joined_to_the_header_unasked(loaded):

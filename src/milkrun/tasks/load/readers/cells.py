@@ -7,6 +7,8 @@ from typing import NamedTuple
 _NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£¥)-]?")
 _MOMENT = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{1,4}(?:[ T]\d.*)?|\d\d?:\d\d[\d:.]*")
 _YEAR = re.compile(r"(?:19|20)\d\d")
+# What programs write among numbers for a value that is missing.
+NO_VALUE = re.compile(r"(?i)#?n\.?/?a\.?|null|none|nil|nan|-?inf(?:inity)?|unknown|missing|\\N|[-–?.*]*|#.*[!?]")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b")) | dict.fromkeys(map(ord, "\xa0\u202f"), " ")
 
 
@@ -61,7 +63,7 @@ def column_at(place: int, rows: Sequence[Row]) -> list[str]:
 
 def heads_values(row: Row, below: Sequence[Row]) -> bool:
     values = [cell for cell in row.cells if kind_of(cell) and not is_year(cell)]
-    return not values and any(kind_of(cell) is None for cell, _ in _kinds_below(row, below))
+    return not values and any(not (kind_of(cell) or NO_VALUE.fullmatch(cell)) for cell, _ in _kinds_below(row, below))
 
 
 def fits_columns(row: Row, below: Sequence[Row]) -> bool:

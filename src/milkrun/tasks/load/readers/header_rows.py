@@ -1,15 +1,21 @@
 """Headers of several lines: recognises their lower lines, and joins them into names."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 from milkrun.config.model.load import Load, declared_type
-from milkrun.tasks.load.readers.cells import Row, column_at, column_kind, is_year, is_year_as_name, kind_of, labels_of
+from milkrun.tasks.load.readers.cells import (
+    NO_VALUE,
+    Row,
+    column_at,
+    column_kind,
+    is_year,
+    is_year_as_name,
+    kind_of,
+    labels_of,
+)
 
 _MOST_LOWER_LINES = 4
-# What programs write among numbers for a value that is missing.
-_NO_VALUE = re.compile(r"(?i)#?n\.?/?a\.?|null|none|nil|nan|-?inf(?:inity)?|unknown|missing|\\N|[-–?.*]*|#.*[!?]")
 
 
 def joined(lines: Sequence[Row]) -> Row:
@@ -69,7 +75,7 @@ def may_well_be_data(row: Row, data: Sequence[Row]) -> bool:
     """A row with its first value and one odd cell, such as `tbd` over amounts."""
     cells = labels_of(row)
     odd = [place for place, cell in enumerate(cells) if _is_label_over(cell, column_at(place, data))]
-    return bool(cells[0]) and len(odd) == 1 and odd != [0]
+    return bool(cells[0]) and len(odd) == 1 and (odd != [0] or len(cells) == 1)
 
 
 def _is_label_over(cell: str, column: Sequence[str]) -> bool:
@@ -97,7 +103,7 @@ def _is_labels(row: Row, header: Row, data: Sequence[Row], spec: Load, *, has_gr
             found.append(cell)
         elif kind and cell not in column and cell not in spec.null_values and not cell[0].isdigit():
             # Alone in its row, a dash says "no unit" rather than "no value".
-            is_label = not _NO_VALUE.fullmatch(cell) or (lacks_first and set(cells) == {"", "-"})
+            is_label = not NO_VALUE.fullmatch(cell) or (lacks_first and set(cells) == {"", "-"})
             found += [cell] * is_label
     if not found:
         return False

@@ -96,7 +96,7 @@ def _below_titles(rows: Sequence[Row], source: InputFile) -> int:
     is_adjacent = header.line == above.line + 1
     has_values = any(kind_of(cell) and not is_year(cell) for cell in header.cells)
     # Years are names where the columns below hold other numbers.
-    has_years = sum(map(is_year, header.cells)) > 1 and not any(map(is_year, _cells(below[:1])))
+    has_years = sum(map(is_year, header.cells)) > 1 and bool(below) and not any(map(is_year, below[0].cells))
     is_plain = not any(map(kind_of, header.cells)) or (has_years and not has_values)
     passes_data = any(fits_columns(row, below) for row in rows[:position] if len(row.cells) == usual)
     is_grouped = is_adjacent and repeats_under_groups(above, header)
@@ -120,10 +120,6 @@ def _holds_a_table(titles: Sequence[Row], width: int) -> bool:
         and not any(kind_of(cell) or cell.rstrip().endswith(":") for cell in upper.cells)
         for upper, lower in pairwise(titles)
     )
-
-
-def _cells(rows: Sequence[Row]) -> list[str]:
-    return [cell for row in rows for cell in row.cells]
 
 
 def _unsure(source: InputFile, rows: Sequence[Row], position: int, doubt: str) -> MilkrunError:
