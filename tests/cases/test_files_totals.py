@@ -326,3 +326,34 @@ def test_a_notation_that_cannot_be_read_is_a_problem_of_its_key(notation):
 
 def test_a_star_never_takes_a_figures_digits_or_sign():
     assert [text for _, text in ControlText("*{rows} *{amt}").read("x113 y-12.50")] == ["113", "-12.50"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "keys", "rows"),
+    [
+        ("id,amt/TRAILER,0,0.00", {"trailer": "TRAILER,{rows},{amt}"}, 0),
+        ("id,name,amt/--,----,-----/1,Ann,15.00/2,Bob,7.25//(2 rows affected)", {}, 2),
+        (" id | name | amt /----+------+-----/  1 | Ann  | 15.00/  2 | Bob  | 7.25/(2 rows)", {}, 2),
+    ],
+)
+def test_what_a_program_prints_around_its_rows_needs_no_more_keys(project, lines, keys, rows):
+    assert load_as_advised(project, write(project, lines), **keys) == keys
+    assert rows_in(project) == rows
+
+
+def test_a_cut_row_of_zeros_is_not_taken_for_a_trailer(load):
+    assert "has 2 fields" in load("id,qty,amt/7,0", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("lines", "keys", "rows"),
+    [
+        (f"{FEED}/T,5", {"trailer": "T,{rows}"}, 3),
+        ("H0301000/D0010150/D0020072/D0031011/T0000003", {"widths": {"ref": 4, "n": 4}, "trailer": "T{rows:7}"}, 3),
+        ("ab   12  /" * 25 + "cd   3", {"widths": {"ref": 5, "n": 4}}, 26),
+        ("a,b,/" + "1,2,/" * 25 + "1,2,x", {}, 26),
+    ],
+)
+def test_the_advice_on_an_odd_line_loads_every_row(project, lines, keys, rows):
+    load_as_advised(project, write(project, lines), format="fixed" if "widths" in keys else "csv", **keys)
+    assert rows_in(project) == rows

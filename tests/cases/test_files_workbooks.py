@@ -145,6 +145,12 @@ def test_the_only_table_among_notes_starts_a_table_whose_names_then_pick_the_she
     assert "takes a file once" in load(april, "--sheet", "Notes", name="b.xlsx", code=1)
 
 
+def test_another_sheet_does_not_stand_in_for_the_usual_one_that_is_empty(project):
+    project.cli("load", project.write("a.xlsx", sheets(Data=SALES)), "--table", "t")
+    later = project.write("b.xlsx", sheets(Data=[], Old=SALES))
+    assert '"Data", which earlier files' in project.cli("load", later, "--table", "t", code=1).err
+
+
 def test_declared_columns_pick_the_sheet(load):
     assert len(load(sheets(Notes=[["a", "b"], ["c", "d"]], March=SALES), "--column", "amount=integer")) == 2
 

@@ -79,7 +79,7 @@ FORMATS_OF_KEYS = {
     **dict.fromkeys(("delimiter", "quotes"), ("csv",)),
     **dict.fromkeys(("header", "header_rows", "skip_rows", "skip_footer", "totals"), ("csv", "fixed", *WORKBOOKS)),
     "trailer": ("csv", "fixed", *WORKBOOKS),
-    "short_rows": ("csv",),
+    "short_rows": ("csv", "fixed"),
     "widths": ("fixed",),
 }
 
@@ -221,7 +221,7 @@ class Load(Files, kw_only=True):
     header_rows: Positive | None = None
     """How many lines the header takes. They are joined into names."""
     short_rows: Literal["reject", "pad"] | None = None
-    """CSV: whether a row that lacks its last fields is a bad row, or has NULLs there. Default: a bad row."""
+    """Text: whether a row that lacks its last fields is a bad row, or has NULLs there. Default: a bad row."""
     widths: dict[str, Positive] = {}
     """With `format: fixed`: each column's name and width in characters, such as `{code: 4, city: 20}`."""
     skip_footer: Count = 0

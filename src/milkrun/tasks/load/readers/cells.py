@@ -9,6 +9,7 @@ _MOMENT = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{1,4}(?:[ T]\d.
 _YEAR = re.compile(r"(?:19|20)\d\d")
 # What programs write among numbers for a value that is missing.
 NO_VALUE = re.compile(r"(?i)#?n\.?/?a\.?|null|none|nil|nan|-?inf(?:inity)?|unknown|missing|\\N|[-–?.*]*|#.*[!?]")
+_UNDERLINE = re.compile(r"[-= +]+")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b")) | dict.fromkeys(map(ord, "\xa0\u202f"), " ")
 
 
@@ -106,3 +107,8 @@ def _kinds_below(row: Row, below: Sequence[Row]) -> list[tuple[str, str]]:
     columns = zip(*(other.cells for other in below if len(other.cells) >= len(row.cells)), strict=False)
     pairs = zip(row.cells, map(column_kind, columns), strict=False)
     return [(cell.strip(), kind) for cell, kind in pairs if kind and cell.strip()]
+
+
+def is_underline(row: Row) -> bool:
+    """As sqlcmd and psql print below a header. A dash in each cell may be a row with no values."""
+    return bool(_UNDERLINE.fullmatch("".join(row.cells))) and any(len(cell.strip()) > 2 for cell in row.cells)

@@ -8,8 +8,9 @@ from typing import BinaryIO, NamedTuple
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import InputFile
+from milkrun.tasks.load.readers.cells import Row
 from milkrun.tasks.load.readers.csv_syntax import LINE_END, Grammar, ended, sniffed, too_long
-from milkrun.tasks.load.readers.header import SAMPLE_ROWS, Row, TableLayout, find_layout
+from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout, find_layout
 from milkrun.tasks.load.readers.limits import LONGEST_RECORD, MOST_COLUMNS
 from milkrun.tasks.load.readers.text import count_lines, require_utf8, text_keys, whole_lines
 

@@ -1,6 +1,5 @@
 """Reads fixed-width text as text columns. Widths count characters."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
@@ -12,7 +11,15 @@ import pyarrow.compute as pc
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import BadRow, Batch, InputFile, Piece, placed
-from milkrun.tasks.load.readers.cells import Row, bare_name, fits_columns, heads_values, is_like_data, kind_of
+from milkrun.tasks.load.readers.cells import (
+    Row,
+    bare_name,
+    fits_columns,
+    heads_values,
+    is_like_data,
+    is_underline,
+    kind_of,
+)
 from milkrun.tasks.load.readers.csv_head import TextStart
 from milkrun.tasks.load.readers.csv_syntax import Block, blocks, grammar_of
 from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout, table_names
@@ -20,7 +27,7 @@ from milkrun.tasks.load.readers.limits import require_width
 from milkrun.tasks.load.readers.strays import tidied
 from milkrun.tasks.load.readers.text import as_utf8, require_utf8
 
-_UNDERLINE = re.compile(r"[-= +]+")
+_PAD = Advice("if lines may lack the spaces at their ends", {"short_rows": "pad"})
 
 
 def read_fixed(file: BinaryIO, source: InputFile) -> Iterator[Piece]:
@@ -41,12 +48,14 @@ def read_fixed(file: BinaryIO, source: InputFile) -> Iterator[Piece]:
         raise MilkrunError(f'{source.name}:{header[-1].line}: the header ends here; lower "header_rows"')
     source.understood["header line"] = str(header[0].line) if header else "none"
     header_line = header[-1].line if header else start.line - 1
-    if header and data and _UNDERLINE.fullmatch(lines[data[0].line]):
+    if header and data and is_underline(data[0]):
         header_line = data.pop(0).line
     start.skip_to(header_line + 1)
     cells = [cell.strip() for cell in header[0].cells] if header else []
     layout = TableLayout(header_line, cells, table_names(list(spec.widths)), [])
-    lengths = _whole_lengths(header[:1], data, spans)
+    lengths = {"pad": [range(spans[-1][1])], "reject": []}.get(
+        spec.short_rows or "", _whole_lengths(header[:1], data, spans)
+    )
     parse = partial(_parse, names=layout.names, spans=spans, lengths=lengths, source=source)
     pieces = blocks(start.data, start.line, file, source.name, grammar_of(",", quotes=False))
     filled = (block for position, block in enumerate(pieces) if position == 0 or block.data.strip())
@@ -58,7 +67,7 @@ def _header(rows: Sequence[Row], source: InputFile) -> tuple[int, int]:
     names, height = list(map(bare_name, source.spec.widths)), source.spec.header_rows
 
     def below(position: int) -> list[Row]:
-        return [row for row in rows[position + 1 :] if not _is_underline(row)]
+        return [row for row in rows[position + 1 :] if not is_underline(row)]
 
     for position, row in enumerate(rows[: None if source.spec.skip_rows is None else 1]):
         labels = list(map(bare_name, row.cells))
@@ -81,15 +90,11 @@ def _header(rows: Sequence[Row], source: InputFile) -> tuple[int, int]:
     problem = f'{source.name}:{rows[0].line}: this line does not have the names of "widths", and may be data'
     # The header is the last line of words above the first row of values.
     top = next((place for place, row in enumerate(rows) if is_like_data(row, below(place))), len(rows))
-    heads = [place for place in range(top) if not _is_underline(rows[place])]
+    heads = [place for place in range(top) if not is_underline(rows[place])]
     if heads and heads_values(header := rows[heads[-1]], below(heads[-1])):
         keys = {"skip_rows": header.line - 1, "header_rows": 1}
         ways = [Advice(f"if the header is line {header.line}", keys), *ways] if heads[-1] else ways[::-1]
     raise refusal(problem, ways)
-
-
-def _is_underline(row: Row) -> bool:
-    return bool(_UNDERLINE.fullmatch("".join(row.cells)))
 
 
 def _whole_lengths(header: Sequence[Row], data: Sequence[Row], spans: Sequence[tuple[int, int]]) -> list[range]:
@@ -123,7 +128,7 @@ def _parse(
     is_filled, fits = pc.greater(used, 0), pc.and_(is_whole, pc.less_equal(used, total))
     is_good, is_bad = pc.and_(is_filled, fits), pc.and_not(is_filled, fits)
     bad = [
-        BadRow(source.number, line, _misfit(text, total), text)
+        BadRow(source.number, line, _misfit(text, total), text, [_PAD] if len(text.encode()) < total else [])
         for line, text in zip(lines.filter(is_bad).to_pylist(), texts.filter(is_bad).to_pylist(), strict=True)
     ]
     texts = texts.filter(is_good)

@@ -16,7 +16,7 @@ from milkrun.tasks.load.readers.cells import (
     column_at,
     column_kind,
     is_blank,
-    kind_of,
+    is_underline,
     labels_of,
 )
 from milkrun.tasks.load.readers.header_rows import groups, is_proven_half, joined, lower_lines, may_well_be_data
@@ -24,8 +24,6 @@ from milkrun.tasks.load.readers.limits import require_width
 from milkrun.tasks.load.readers.text import text_keys
 from milkrun.tasks.load.readers.titles import header_position, usual_width
 from milkrun.warehouses.types import distinct_names
-
-__all__ = ["SAMPLE_ROWS", "Row", "TableLayout", "column_kind", "find_layout", "is_blank", "kind_of"]
 
 # How many rows that are not blank `find_layout` needs to see.
 SAMPLE_ROWS = 20
@@ -65,6 +63,8 @@ def find_layout(rows: Sequence[Row], source: InputFile, delimiter: str = ",") ->
     if len(lines) < height:
         raise MilkrunError(f'{source.name}:{lines[-1].line}: the header ends here; lower "header_rows"')
     header, rejected = joined(lines), []
+    if data and is_underline(data[0]):
+        header, data = header._replace(line=data[0].line), data[1:]
     require_width(len(header.cells), f"{source.name}:{header.line}: the row")
     lower = 0 if spec.header_rows else lower_lines(header, data, spec)
     if lower == 1 and is_proven_half(header, data[0], data[1:]) and not _was_loaded_alone(header, source):
@@ -79,6 +79,9 @@ def find_layout(rows: Sequence[Row], source: InputFile, delimiter: str = ",") ->
         rejected = [BadRow(source.number, row.line, reason, delimiter.join(row.cells)) for row in units]
         header = header._replace(line=units[-1].line)
     source.understood["header line"] = str(lines[0].line) + (f" to {lines[-1].line}" if len(lines) > 1 else "")
+    # In a short file the footer may outnumber the rows.
+    footer = spec.skip_footer + (spec.trailer is not None or bool(source.usual_total)) if len(rows) < SAMPLE_ROWS else 0
+    data = data[: max(0, len(data) - footer)]
     _require_names_for_fields(header, data, source)
     return _layout(header, data)._replace(rejected=rejected)
 

@@ -24,6 +24,11 @@ def chosen_sheet(
     candidates = filled()
     if not candidates:
         raise MilkrunError(f"{source.name} is empty; even a sheet with no rows needs its header")
+    if source.usual_sheet in set(names) - set(candidates):
+        raise refusal(
+            f'{source.name}: the sheet "{source.usual_sheet}", which earlier files were loaded from, is empty',
+            _offers(candidates),
+        )
     if len(candidates) == 1:
         return candidates[0]
     samples = {}

@@ -10,8 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.config.model.load import declared_type
+from milkrun.tasks.load.advice import Advice
 from milkrun.tasks.load.batches import DELIMITER, LINE, BadRow, Batch, InputFile, Piece, TableFrame, texts_of
-from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout, column_kind
+from milkrun.tasks.load.readers.cells import column_kind
+from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout, table_names
+from milkrun.tasks.load.readers.text import text_keys
 
 REPEATS_HEADER = "the row repeats the header"
 
@@ -52,7 +55,16 @@ class _LayoutRows:
         for reason, line, *cells in zip(reasons, rows[LINE].to_pylist(), *columns, strict=True):
             text = io.StringIO()
             csv.writer(text, delimiter=delimiter).writerow(cells)
-            yield BadRow(self._source.number, line, reason, text.getvalue().removesuffix("\r\n"))
+            yield BadRow(self._source.number, line, reason, text.getvalue().removesuffix("\r\n"), self._ways(reason))
+
+    def _ways(self, reason: str) -> list[Advice]:
+        if reason == REPEATS_HEADER:
+            return []
+        layout = self._layout
+        names = table_names(["" if name in layout.spare else name for name in layout.names])
+        keys = {"header": False, "skip_rows": layout.header_line, "column_order": names}
+        keys |= {"header_rows": None} if self._source.spec.header_rows else {}
+        return [Advice("to load that column too", text_keys(self._source.name, keys))]
 
     def _outside_the_table(self, rows: pa.Table) -> _Found:
         for name in self._layout.spare:

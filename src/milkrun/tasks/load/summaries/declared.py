@@ -1,14 +1,16 @@
 """Verifies the control totals that a load declares, in `trailer` or in a control file."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milkrun.config.model.load import companion_of
+from milkrun.config.model.load import Load, companion_of
 from milkrun.core.control_text import LONGEST_TEXT, ControlField, ControlText
 from milkrun.core.errors import MilkrunError, suggest
 from milkrun.core.text import count, shorten
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import InputFile
 from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, figure, is_count
@@ -64,17 +66,17 @@ def read_control_file(arrival: Arrival, source: InputFile) -> tuple[str, Stated]
     return name, stated
 
 
-def verify(stated: Stated, rows: FileRows, without: Collection[int], unseen: int, holder: str, name: str) -> None:
-    """`unseen` bad rows are not among `rows`. `holder` is what states the figures, and `name` the file."""
-    places = {column.lower(): place for place, column in enumerate(rows.names)}
+def verify(
+    stated: Stated, rows: FileRows, without: Collection[int], unseen: int, key: str, holder: str, source: InputFile
+) -> None:
+    """`unseen` bad rows are not among `rows`. `holder` is what states the figures, in the notation of `key`."""
+    places, name = {column.lower(): place for place, column in enumerate(rows.names)}, source.name
     for field, text in stated:
         if field.column is None:
             if not is_count(text, (found := len(rows) + unseen - len(without)) + field.extra_rows):
                 beside = f" and {count(field.extra_rows, 'other line')}" if field.extra_rows else ""
-                raise MilkrunError(
-                    f"{name} has {count(found, 'row')}{beside}, but {holder} counts {text}. {MISSING}. "
-                    "If the count includes the header or the trailer, write {rows+1} or {rows+2}"
-                )
+                problem = f"{name} has {count(found, 'row')}{beside}, but {holder} counts {text}. {MISSING}"
+                raise refusal(problem, list(_ways_to_count(text, found, rows, key, source.spec)))
             continue
         if field.column.lower() not in places and len(rows) > len(without):
             raise MilkrunError(f'{name} has no column "{field.column}" to add up; {suggest(field.column, rows.names)}')
@@ -86,6 +88,15 @@ def verify(stated: Stated, rows: FileRows, without: Collection[int], unseen: int
             raise MilkrunError(
                 f'"{field.column}" adds up to {sums[0] if sums else 0} in {name}, but {holder} has {text}. {MISSING}'
             )
+
+
+def _ways_to_count(text: str, found: int, rows: FileRows, key: str, spec: Load) -> Iterator[Advice]:
+    for extra, what in ((1, "the header or the trailer"), (2, "the header and the trailer")):
+        if is_count(text, found + extra):
+            notation = re.sub(r"\{ *rows[ +\d]*(?=[:}])", f"{{rows+{extra}", getattr(spec, key) or "{rows}")
+            yield Advice(f"if the count includes {what}", {key: notation})
+    if spec.widths and found and is_count(text, found - 1):
+        yield Advice(f"if line {rows.line(0)} is a header record", {"skip_rows": rows.line(0), "header": False})
 
 
 def _agrees(parts: Parts, text: str, implied: int) -> bool:

@@ -209,7 +209,7 @@ class Jury:
 
     def _has_own_key(self, position: int) -> bool:
         self._fetch([position])
-        return has_own_key(self._cells[position], self._cells[position - 1])
+        return position not in self._rows.misfits and has_own_key(self._cells[position], self._cells[position - 1])
 
     def _spared(self, position: int, verdict: Verdict) -> Verdict:
         """A payment of the invoices above it adds up too, and may have a gap. But it says more than a total does."""

@@ -100,7 +100,9 @@ def of_a_lone_row(rows: FileRows, cells: list[str]) -> Verdict | None:
     signs = [FAMILIAR] * (cells[0] == rows.usual_total != "") + [NAMED] * is_named + [WIDTH] * bool(rows.misfits)
     if 0 in values and set(values) <= {0, ONE, 2 * ONE}:
         nothing = Tally({0: "rows"}, [], 1, 0)
-        if set(signs) - {NAMED} or any(map(is_only_the_word, cells)):
+        # A short row may be what is left of a row of data.
+        is_labelled = re.search(r"^[A-Z]+$|:$|\d \w", cells[0])
+        if FAMILIAR in signs or (WIDTH in signs and is_labelled) or any(map(is_only_the_word, cells)):
             return Verdict("proved", signs, nothing)
         is_code = cells[0].isalpha() and cells[0].isupper() and len(values) == 2 and not rows.has_table
         return Verdict("doubtful", [_ALONE], nothing) if is_code else None

@@ -95,18 +95,18 @@ class WholeFile:
         left_out = dict.fromkeys(range(end, len(rows)), 'a line of "skip_footer"')
         controls = []
         if spec.trailer is not None:
-            controls.append(("its trailer", declared.read_trailer(rows, end := end - 1, self._source)))
+            controls.append(("trailer", "its trailer", declared.read_trailer(rows, end := end - 1, self._source)))
             left_out[end] = "the trailer"
         if spec.control_file:
-            controls.append(declared.read_control_file(self._arrival, self._source))
+            controls.append(("control_text", *declared.read_control_file(self._arrival, self._source)))
         verdicts: dict[int, Verdict] = {}
         if screen:
             marked = {at for at in rows.positions_of(frame.marked_totals) if at < end}
             verdicts = verdicts_on(rows, end, marked)
             verdicts |= dict.fromkeys(marked, _MARKED)
         self._follow(rows, dict(sorted(verdicts.items())), left_out)
-        for holder, stated in controls:
-            declared.verify(stated, rows, {*left_out, *verdicts}, self._bad_reported, holder, self._source.name)
+        for key, holder, stated in controls:
+            declared.verify(stated, rows, {*left_out, *verdicts}, self._bad_reported, key, holder, self._source)
             if stated:
                 self.notes.append(f"{self._source.name} agrees with {holder}")
 
@@ -164,7 +164,8 @@ class WholeFile:
             return row
         if len(rows) > others and row.line == rows.line(len(rows) - 1):
             footer = Advice("if it is a footer", {"skip_footer": 1})
-            return row._replace(advice=[*row.advice, footer] if rows.delimiter in row.raw else [footer, *row.advice])
+            may_be_data = rows.delimiter in row.raw or any(map(str.isdigit, row.raw))
+            return row._replace(advice=[*row.advice, footer] if may_be_data else [footer, *row.advice])
         return row
 
     def _as_trailer(self, rows: FileRows, at: int, cells: list[str], others: int) -> list[Advice]:
