@@ -259,3 +259,11 @@ def test_titles_are_not_taken_for_mail_or_markup(loaded, top):
 
 def test_tab_separated_text_named_xls_loads(loaded):
     assert loaded("a\tb\n1\tx, y\n", "a.xls") == [("a", "b"), (1, "x, y")]
+
+
+@pytest.mark.parametrize(("line", "loads"), [("Köln    123", True), ("Köln   123", False)])
+def test_a_trimmed_line_that_was_filled_up_by_bytes_is_not_cut_by_characters(project, line, loads):
+    file = project.write("a.txt", f"Ulm     1\nBonn    22\nKiel    333\n{line}\n".encode())
+    options = "--format", "fixed", "--width", "city=8", "--width", "n=6", "--no-header"
+    said = project.cli("load", file, "--table", "t", *options, code=0 if loads else 1).text
+    assert project.sql("select max(n), sum(n)::int from t") == [(333, 479)] if loads else "count bytes" in said

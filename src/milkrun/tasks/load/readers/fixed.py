@@ -125,10 +125,19 @@ def _parse(
     is_whole = pc.greater_equal(length, total)
     for allowed in lengths:
         is_whole = pc.or_(is_whole, pc.and_(pc.greater_equal(length, allowed.start), pc.less(length, allowed.stop)))
+    if lengths and source.spec.short_rows is None and not block.data.isascii():
+        may_be_shifted = pc.if_else(pc.and_not(pc.less(length, total), pc.string_is_ascii(texts)), texts, "")
+        is_whole = pc.and_not(is_whole, pa.array([_counts_bytes(text, spans) for text in may_be_shifted.to_pylist()]))
     is_filled, fits = pc.greater(used, 0), pc.and_(is_whole, pc.less_equal(used, total))
     is_good, is_bad = pc.and_(is_filled, fits), pc.and_not(is_filled, fits)
     bad = [
-        BadRow(source.number, line, _misfit(text, total), text, [_PAD] if len(text.encode()) < total else [])
+        BadRow(
+            source.number,
+            line,
+            _misfit(text, spans),
+            text,
+            [_PAD] if len(text.encode()) < total and not _counts_bytes(text, spans) else [],
+        )
         for line, text in zip(lines.filter(is_bad).to_pylist(), texts.filter(is_bad).to_pylist(), strict=True)
     ]
     texts = texts.filter(is_good)
@@ -139,6 +148,16 @@ def _parse(
     )
 
 
-def _misfit(text: str, total: int) -> str:
-    reason = f'the line has {len(text):,} characters, but "widths" add up to {total:,}'
-    return f"{reason}; its writer seems to count bytes, not characters" if len(text.encode()) == total else reason
+def _counts_bytes(text: str, spans: Sequence[tuple[int, int]]) -> bool:
+    """Whether a cut by characters splits more values than a cut by bytes."""
+
+    def splits(line: bytes) -> int:
+        return sum(right < len(line) and b" " not in line[right - 1 : right + 1] for _, right in spans)
+
+    return not text.isascii() and splits(text.encode("ascii", "replace")) > splits(text.encode())
+
+
+def _misfit(text: str, spans: Sequence[tuple[int, int]]) -> str:
+    reason = f'the line has {len(text):,} characters, but "widths" add up to {spans[-1][1]:,}'
+    counts_bytes = len(text.encode()) == spans[-1][1] or _counts_bytes(text, spans)
+    return f"{reason}; its writer seems to count bytes, not characters" if counts_bytes else reason
