@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError, Stopped
-from milkrun.core.parallel import in_parallel
+from milkrun.core.parallel import CORES, in_parallel
 from milkrun.core.text import count
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.arrivals import Arrival
@@ -23,6 +23,9 @@ from milkrun.tasks.load.rejects import Rejects
 from milkrun.tasks.load.spool import Spool
 from milkrun.tasks.load.summaries.whole_file import WholeFile
 from milkrun.tasks.load.target import Target
+
+# Handing such a file to another thread costs more than parsing it.
+_SMALL_FILE = 1 << 16
 
 
 class ParsedFiles:
@@ -89,7 +92,9 @@ class ParsedFiles:
 
     def _parsed(self) -> Iterator[pa.Table]:
         total = 0
-        for number, batches in groupby(in_parallel(self._parse, self._pieces()), key=itemgetter(0)):
+        are_small = sum(arrival.entry.size for arrival in self.arrivals) < _SMALL_FILE * len(self.arrivals)
+        parsed = in_parallel(self._parse, self._pieces(), 1 if are_small else CORES)
+        for number, batches in groupby(parsed, key=itemgetter(0)):
             whole = WholeFile(self.files[number], self.arrivals[number], self.rejects)
             for _, batch in batches:
                 if isinstance(batch, MilkrunError):

@@ -50,7 +50,7 @@ def filled_count(row: Row) -> int:
 
 
 def labels_of(row: Row) -> list[str]:
-    return [cell.translate(_INVISIBLE).strip() for cell in row.cells]
+    return [(cell if cell.isascii() else cell.translate(_INVISIBLE)).strip() for cell in row.cells]
 
 
 def bare_name(name: str) -> str:

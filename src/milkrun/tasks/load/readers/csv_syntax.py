@@ -7,7 +7,6 @@ So the grammar is checked here, and Arrow only gets what is known to be well for
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
@@ -81,8 +80,10 @@ class Grammar:
         text = record.decode(errors="replace")
         if not self.quotes or '"' not in text:
             return text.rstrip("\r\n").split(self.delimiter, most)
+        parts = self._cell.split(text, most)
         return [
-            (found[1] or "").replace('""', '"') or found[2] or "" for found in islice(self._cell.finditer(text), most)
+            quoted.replace('""', '"') if quoted else bare or ""
+            for quoted, bare in zip(parts[1::3], parts[2::3], strict=True)
         ]
 
     def unpadded(self, data: bytes) -> bytes:

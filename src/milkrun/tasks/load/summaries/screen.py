@@ -52,7 +52,9 @@ class Screen:
             self._full.remove(place)
             if self._first[place] and not self._is_suspect:
                 at = _first_gap(rows.column(place))
-                self._is_suspect = self._may_add_up(joined, before + at, self._count + at, of_a_group=False)
+                self._is_suspect = self._may_add_up(
+                    joined, before + at, self._count + at, self._row(rows, at), of_a_group=False
+                )
         self._count += len(rows)
         self._tail = joined.slice(max(0, len(joined) - _WINDOW - 2))
 
@@ -97,10 +99,16 @@ class Screen:
         for top, cell in zip(first, last, strict=True):
             if _IS_TOTAL(cell) or _clashes(top, cell) or _clashes(cell, top):
                 return True
-        if may_be_trailer(last, self._row(tail, len(tail) - 2), self._count - 1) and first[0] != last[0]:
+        above = self._row(tail, len(tail) - 2, 1)
+        if first[0] == above[0] and may_be_trailer(last, self._row(tail, len(tail) - 2), self._count - 1):
             return True
+        if has_own_key(last, above) and "" not in last:
+            return self._may_add_up(tail, len(tail) - 1, self._count - 1, ["", *last[1:]], of_a_group=False)
         # Above a grand total there may be a subtotal.
-        return any(self._may_add_up(tail, len(tail) - up, self._count - up, of_a_group=True) for up in (1, 2))
+        return any(
+            self._may_add_up(tail, len(tail) - up, self._count - up, row, of_a_group=True)
+            for up, row in ((1, last), (2, self._row(tail, len(tail) - 2)))
+        )
 
     def _has_blank_lines(self, rows: pa.Table) -> bool:
         if not (spare := rows[LINE][-1].as_py() - rows[LINE][0].as_py() + 1 - len(rows)):
@@ -117,10 +125,10 @@ class Screen:
         texts = (text for place in places for text in texts_of(rows.column(place)))
         return any((b"l" in text and b"otal" in text) or (b"L" in text and b"OTAL" in text) for text in texts)
 
-    def _may_add_up(self, rows: pa.Table, at: int, position: int, *, of_a_group: bool) -> bool:
+    def _may_add_up(self, rows: pa.Table, at: int, position: int, row: list[str], *, of_a_group: bool) -> bool:
         """Small numbers often do, so it takes a long one, or half of the row's."""
         figures = fitting = 0
-        for place, cell in enumerate(self._row(rows, at)):
+        for place, cell in enumerate(row):
             if not (stated := _figures(cell)):
                 continue
             figures += 1
