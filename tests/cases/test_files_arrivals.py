@@ -9,6 +9,7 @@ import pytest
 from support.advice import load_as_advised
 
 import milkrun
+from milkrun.tasks.load.file_order import FileOrder
 
 SALES = "id,amount\n1,100\n2,250\n"
 MERGE = {"mode": "merge", "key": "id"}
@@ -39,6 +40,12 @@ def total(project):
 
 def values(project):
     return dict(project.sql("select id, v from t"))
+
+
+def refusal(project, files, **keys):
+    with pytest.raises(milkrun.MilkrunError) as refused:
+        milkrun.Project(project.root).load(files, "t", **keys)
+    return str(refused.value)
 
 
 # Copies
@@ -240,7 +247,7 @@ def test_with_a_column_a_late_file_never_overwrites_a_higher_value(site):
 def test_a_column_to_order_by_must_exist_and_not_be_text_by_accident(inbox):
     file = arrive(inbox, "a.csv", "id,v,seq\n1,new,b\n1,old,a\n")
     options = ("--table", "t", "--mode", "merge", "--key", "id", "--order-by", "sqe")
-    assert '"sqe"' in inbox.cli("load", file, *options, code=1).err
+    assert '"order_by": the load has no column "sqe"' in inbox.cli("load", file, *options, code=1).err
     assert load_as_advised(inbox, file, order_by="seq", **MERGE)["columns"] == {"seq": "text"}
     assert values(inbox) == {1: "new"}
 
@@ -257,6 +264,32 @@ def test_a_late_file_stops_where_no_column_tells_whose_rows_it_would_change(shop
     late = arrive(shop, "x_2027-03-01.csv", "id,v,day\n1,old,2027-03-01\n2,only,2027-03-01\n", 5)
     assert load_as_advised(shop, late, **MERGE)["order_by"] == "day"
     assert values(shop) == MERGED
+
+
+@pytest.mark.parametrize("last", ["b_2027-04-30.csv", "b_2027-02-01.csv"])
+def test_a_backlog_is_not_compared_with_every_loaded_file_but_a_late_one_in_it_is_found(inbox, monkeypatch, last):
+    inbox.sql("create table t (id int, v text)")
+    march, april = (
+        [arrive(inbox, f"a_2027-{month}-{day:02}.csv", f"id,v\n{day},{month}\n", 60 - day) for day in range(1, 30)]
+        for month in ("03", "04")
+    )
+    load_as_advised(inbox, march, **MERGE)
+    pairs, compare = [], FileOrder.compare
+    monkeypatch.setattr(FileOrder, "compare", lambda *given: pairs.append(given) or compare(*given))
+    monkeypatch.setattr("milkrun.tasks.load.merge._MOST_PAIRS", 0)
+    files = [*april, arrive(inbox, last, "id,v\n1,b\n")]
+    if "-04-" in last:
+        load_as_advised(inbox, files, **MERGE)
+        assert len(pairs) < 10 * len(files) and set(values(inbox).values()) == {"04", "b"}
+    else:
+        assert f"{last} may be older" in refusal(inbox, files[1:], **MERGE)
+
+
+def test_an_equal_row_of_a_doubtful_file_does_not_open_the_way_for_an_older_one(shop):
+    load_as_advised(shop, arrive(shop, "part_10.csv", NEW), **MERGE)
+    load_as_advised(shop, arrive(shop, "part_5.csv", NEW + "3,x\n", 1), **MERGE)
+    assert "part_7.csv and part_10.csv" in refusal(shop, arrive(shop, "part_7.csv", OLD, 2), **MERGE)
+    assert values(shop) == {1: "new", 3: "x"}
 
 
 def test_a_merge_into_a_table_that_repeats_the_key_stops(site):

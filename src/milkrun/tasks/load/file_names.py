@@ -75,6 +75,10 @@ class FeedNames:
                     for order in readings.keys() - possible:
                         del readings[order]
 
+    def form(self, name: str) -> str:
+        """Equal for names that differ only in their numbers."""
+        return self._numbers[name][0]
+
     def compare(self, one: str, other: str) -> NameOrder:
         (kind, readings), (other_kind, other_readings) = self._dates[one], self._dates[other]
         if kind == other_kind:

@@ -36,7 +36,7 @@ class FileAge(NamedTuple):
 
 def _name(file: str) -> str:
     """Without the number that tells apart the files of one name."""
-    return re.sub(r" \(\d+\)$", "", file)
+    return re.sub(r" \(\d+\)$", "", file) if file.endswith(")") else file
 
 
 class FileOrder:
@@ -65,6 +65,25 @@ class FileOrder:
         if self._order_by == "name":
             return self.by_name(one, other)
         return self.by_time(one, other) if self._order_by == "modified" else self._by_evidence(one, other)
+
+    def first_rival(self, ages: Sequence[FileAge], loaded: Sequence[FileAge]) -> tuple[FileAge, FileAge] | None:
+        """The first arriving file that may be older than a loaded one, and that one."""
+
+        def rival_of(age: FileAge) -> FileAge | None:
+            return next((each for each in loaded if self.compare(age, each) <= 0), None)
+
+        # A name that wins even with the earliest time speaks for the later names of its form, which spares their pairs.
+        earliest = min((age.modified for age in ages), default=0)
+        winners: dict[str, str] = {}
+        for age in ages:
+            form = self._names.form(age.name)
+            if form in winners and self._names.compare(age.name, winners[form]).votes == {1}:
+                continue
+            if not rival_of(age._replace(modified=earliest)):
+                winners[form] = age.name
+            elif rival := rival_of(age):
+                return age, rival
+        return None
 
     def by_name(self, one: FileAge, other: FileAge) -> int:
         votes, _ = self._names.compare(one.name, other.name)

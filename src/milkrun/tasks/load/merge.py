@@ -58,7 +58,7 @@ class Merger:
         self._own = {each.name.lower(): self._name(each.name) for each in (described.columns if described else ())}
         self._rank_by: str | None = None
         if spec.order_by not in (None, "name", "modified"):
-            self._rank_by = find_column(columns, str(spec.order_by), 'the files, which "order_by" needs').name
+            self._rank_by = find_column(columns, str(spec.order_by), '"order_by": the load').name
         # A file of this load, by number, and the `_file` of rows that it must leave alone.
         self._late: set[tuple[int, str]] = set()
 
@@ -132,6 +132,7 @@ class Merger:
             return []
         kept: Counter[int] = Counter()
         newer: dict[int, str] = {}
+        change_unmarked: set[int] = set()
         for names, lend in comparables:
             with lend() as relation:
                 overlaps = self._overlaps(relation, names)
@@ -141,15 +142,17 @@ class Merger:
                 if each.unlike_winner and order.compare(ages[each.winner], age) <= 0:
                     raise self._doubt(order, ages[each.winner], age)
                 if each.holder in loaded and (verdict := order.compare(age, loaded[each.holder])) <= 0:
-                    if verdict < 0:
-                        self._late.add((each.file, each.holder))
+                    if verdict == 0 and each.unlike_table:
+                        raise self._doubt(order, age, loaded[each.holder])
+                    # Equal rows keep their `_file` too, or a file between the two would pass for newer.
+                    self._late.add((each.file, each.holder))
+                    if each.unlike_table:
                         differing[each.file] += each.unlike_table
                         newer[each.file] = each.holder
-                    elif each.unlike_table:
-                        raise self._doubt(order, age, loaded[each.holder])
                 elif each.holder is None and each.unlike_table:
-                    self._require_newest(order, age, loaded)
+                    change_unmarked.add(each.file)
             kept |= differing
+        self._require_newest(order, [ages[file] for file in sorted(change_unmarked)], loaded)
         return [
             f"{ages[file].file} came after the newer {newer[file]}, so {count(rows, 'row')} of it changed nothing"
             for file, rows in sorted(kept.items())
@@ -183,11 +186,12 @@ class Merger:
             GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
         return [_Overlap(*row) for row in self._warehouse.fetch(query).rows]
 
-    def _require_newest(self, order: FileOrder, age: FileAge, loaded: Mapping[str, FileAge]) -> None:
-        """It would change rows that may be from any loaded file."""
+    def _require_newest(self, order: FileOrder, ages: Sequence[FileAge], loaded: Mapping[str, FileAge]) -> None:
+        """They would change rows that may be from any loaded file."""
         arriving = {each.file for each in self._ages}
         others = [each for each in loaded.values() if each.file not in arriving]
-        if rival := next((each for each in others if order.compare(age, each) <= 0), None):
+        if found := order.first_rival(ages, others):
+            age, rival = found
             rules = {"name": order.by_name, "modified": order.by_time}
             raise refusal(
                 f"{age.file} may be older than {rival.file}, and would change rows of {self._target.name} that have "
