@@ -83,6 +83,22 @@ def test_a_block_is_cut_at_its_copy_and_an_emptied_table_is_loaded_again(project
     assert project.sql("select * from log") == [(5,), (5,)]
 
 
+@pytest.mark.parametrize(("first", "left"), [("", 2), ("truncate t;", 0)])
+def test_copies_three_decimals_and_a_header_alone_load_as_in_snowflake(project, first, left):
+    project.settings("stages: {s: {url: in}}")
+    create(project, "t (word text, n decimal(9,3))")
+    copy = "copy into t from @s purge = true file_format = (field_delimiter = ';' skip_header = 1)"
+    imported(project, f"create task p as execute immediate $$ begin {first} {copy}; end; $$;")
+    project.cli("validate")
+    for name in "ab":
+        project.write(f"in/{name}.csv", "word;n\nx;1.250\n")
+    project.run("--date", "2025-01-01")
+    assert project.sql("select n from t") == [("1.250",)] * 2
+    project.write("in/c.csv", "word;n\n")
+    project.run("--date", "2025-01-02")
+    assert project.sql("select count(*) from t") == [(left,)]
+
+
 def test_template_signs_and_spaces_in_sql_stay_text(project):
     text = "{{ 1 }}; {% endraw %} {{{# ${X}\n    end"
     script = f"create task p as\n  create table t as select '{text}' a, $${text}$$ b, current_date is null c;"

@@ -58,7 +58,7 @@ class Copy:
         if self._columns:
             keys["column_order"] = [name[-1].lower() for name in self._columns]
             keys["new_columns"] = "fail"
-        keys |= {"on_error": self._on_error(), "on_change": "append", "purge": self.purges}
+        keys |= {"on_error": self._on_error(), "on_change": "append", "duplicates": "load", "purge": self.purges}
         return {"stage": self._stage_name(stages), **keys}
 
     def _stage_name(self, stages: UniqueNames) -> str:

@@ -80,6 +80,7 @@ def _csv_keys(texts: dict[str, str], line: int, script: Definitions) -> dict[str
     if texts.get("ESCAPE_UNENCLOSED_FIELD", "\\") == "\\":
         script.note(line, "a backslash in a file is text, where Snowflake took it for an escape")
     keys = {"delimiter": texts.get("FIELD_DELIMITER", ","), "skip_rows": int(skipped), "totals": "keep"}
+    keys["decimal"] = "."  # Snowflake knows no other mark, and between semicolons a load would ask about 1.250.
     if texts.get("FIELD_OPTIONALLY_ENCLOSED_BY") != '"':
         keys["quotes"] = False
     if "ENCODING" in texts:

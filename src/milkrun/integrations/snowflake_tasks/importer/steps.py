@@ -50,7 +50,7 @@ class TaskBodies:
         keys = copy.keys(self._stages)
         if replaces:
             del keys["on_change"]
-            keys["mode"] = "replace"
+            keys |= {"mode": "replace", "allow_empty": True}
         else:
             self._note_other_graphs(copy)
         return {key: value for key, value in keys.items() if key not in _PLAIN_LOAD or _PLAIN_LOAD[key] != value}
