@@ -273,6 +273,23 @@ def test_a_code_loses_its_spreadsheet_wrapper_and_stays_text(project):
     assert project.sql("select v, w from t order by id") == [("00501", "12345"), ("00502", "12346")]
 
 
+def test_a_merge_stops_until_the_keys_in_the_table_have_lost_their_wrapper(shop):
+    shop.sql("""create table t (id text, v int); insert into t values ('="00501"', 1)""")
+    merge = ("a", 'id,v\n="00501",2\n', "--mode", "merge", "--key", "id")
+    shop.sql(load(shop, *merge, code=1).err.partition("first run: ")[2])
+    load(shop, *merge)
+    assert shop.sql("select id, v from t") == [("00501", 2)]
+
+
+@pytest.mark.parametrize(("key", "may"), [("100", True), ("25 Apr 2024", False), ("1,200,300", False), ("TRUE", False)])
+def test_a_key_becomes_text_only_if_the_files_will_still_match_it(project, key, may):
+    merge = ("--mode", "merge", "--key", "v")
+    load(project, "a", column(key), *merge)
+    assert ("text" in load(project, "b", column("B45", key), *merge, code=1).err) == may
+    load(project, "b", column("B45", key), *merge, "--column", "v=text", code=0 if may else 1)
+    assert len(values(project)) == 1 + may
+
+
 def test_a_column_of_whole_numbers_becomes_text_as_advised(shop):
     load(shop, "a", column(100))
     assert load_as_advised(shop, shop.write("b.csv", column("B45"))) == {"columns": {"v": "text"}}

@@ -15,7 +15,7 @@ from milkrun.tasks.load.choices import CHOICES, Choices, Example, Family, Seen
 from milkrun.tasks.load.conventions import Conventions, Memory
 from milkrun.tasks.load.target import Target
 from milkrun.tasks.load.values import date_formats, date_guesses, number_formats, units
-from milkrun.tasks.load.values.text import NO_TEXT, every, matches, unpadded, unwrapped, whole
+from milkrun.tasks.load.values.text import NO_TEXT, every, has_wrappers, matches, unpadded, unwrapped, whole
 
 
 class Signs(NamedTuple):
@@ -52,6 +52,8 @@ class Spellings:
         # What is taken off each column's numbers.
         self.currencies: dict[str, str] = {}
         self._signed: set[str] = set()
+        # The columns with cells like `="00501"`.
+        self.wrapped: set[str] = set()
 
     def conventions(self) -> Conventions:
         """What these files have settled."""
@@ -63,7 +65,10 @@ class Spellings:
 
     def cleaned(self, rows: pa.Table, name: str) -> pa.Array:
         """After `trim` and `null_values`, and without the wrapper of `="00501"`."""
-        cells = unwrapped(whole(rows[name])) if delimiter_of(rows) else whole(rows[name])
+        cells = whole(rows[name])
+        if delimiter_of(rows) and has_wrappers(cells):
+            cells = unwrapped(cells)
+            self.wrapped.add(name.lower())
         if self._spec.null_values:
             is_null = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(self._spec.null_values, pa.string()))
             cells = pc.if_else(is_null, NO_TEXT, cells)

@@ -34,6 +34,8 @@ class Target(NamedTuple):
     declared: dict[str, ColumnType]
     # Those of a table that was dropped are forgotten.
     conventions: Conventions
+    # The columns of a merge's key, in lower case.
+    keys: frozenset[str] = frozenset()
 
     @property
     def place(self) -> TableName:
@@ -51,13 +53,17 @@ class Target(NamedTuple):
         if column is None or column.type.kind == "text":
             return True
         prints_alike = column.type.kind in ("integer", "decimal", "date", "boolean") and not column.type.scale
+        # A stored 2024-04-25 or 1200 would no longer match the next file's 25/04/2024 or 1,200.
+        if key in self.keys and (column.type.kind != "integer" or any(name == key for name, _ in self.conventions)):
+            return False
         return column.origin == "inferred" and prints_alike and (key, "currency") not in self.conventions
 
 
 def read_target(warehouse: Warehouse, name: TableName, spec: Load) -> Target:
     declared = {column.lower(): type_declared_as(text) for column, text in spec.columns.items()}
     table = warehouse.describe(name)
-    target = Target(name, warehouse.dialect, table, {}, declared, read_conventions(warehouse, name) if table else {})
+    conventions = read_conventions(warehouse, name) if table else {}
+    target = Target(name, warehouse.dialect, table, {}, declared, conventions, frozenset(map(str.lower, spec.key)))
     comments = warehouse.column_comments(table.name) if table else {}
     for column_name, column_type in table.columns if table else []:
         key, column = column_name.lower(), TargetColumn(column_name, column_type, "declared")

@@ -268,6 +268,20 @@ def _refuse_order_by_text(spec: Load, plan: SchemaPlan) -> None:
         )
 
 
+def _refuse_wrapped_keys(warehouse: Warehouse, target: Target, wrapped: set[str]) -> None:
+    """Earlier versions stored `="00501"` as it stood, and such a row would get a twin with the key 00501."""
+    table = target.dialect.table(target.place)
+    for column in (target.columns[key] for key in sorted(wrapped & target.keys & target.columns.keys())):
+        name = target.dialect.name(column.name)
+        has_wrapper = f"""{name} LIKE '="%"'"""
+        if column.type.kind == "text" and warehouse.value(f"SELECT 1 FROM {table} WHERE {has_wrapper} LIMIT 1"):
+            raise MilkrunError(
+                f'{target.name} has keys like ="00501", which files now give as 00501, so a merge would double those '
+                f"rows; first run: UPDATE {table} SET {name} = substr({name}, 3, length({name}) - 3) "
+                f"WHERE {has_wrapper}"
+            )
+
+
 def _write(
     context: TaskContext,
     warehouse: Warehouse,
@@ -278,6 +292,7 @@ def _write(
     entries: list[LedgerEntry],
 ) -> tuple[int, list[str]]:
     reading = prepared.reading
+    _refuse_wrapped_keys(warehouse, target, reading.spellings.wrapped)
     writer = TableWriter(warehouse, spec, target)
     writer.shape(prepared.plan)
     warnings = writer.check(known, reading.arrivals, entries, _comparable_rows(warehouse, prepared.typed, spec.key))

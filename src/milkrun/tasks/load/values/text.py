@@ -31,8 +31,6 @@ def has_wrappers(cells: pa.Array) -> bool:
 
 
 def unwrapped(cells: pa.Array) -> pa.Array:
-    if not has_wrappers(cells):
-        return cells
     return pc.if_else(pc.equal(cells, '=""'), NO_TEXT, pc.replace_substring_regex(cells, rf"\A{_WRAPPED}\z", r"\1"))
 
 
