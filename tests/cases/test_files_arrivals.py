@@ -75,6 +75,23 @@ def test_a_skipped_copy_is_mentioned_once_stays_out_of_a_reload_and_loads_once_i
     assert total(shop) == 351
 
 
+@pytest.mark.parametrize(("keys", "options"), [("", ["--reload"]), (", on_change: replace", [])])
+@pytest.mark.parametrize(("is_stale", "right"), [(True, 351), (False, 701)])
+def test_a_correction_stops_while_a_skipped_copy_holds_the_old_rows(inbox, keys, options, is_stale, right):
+    loading(inbox, f"duplicates: skip{keys}")
+    arrive(inbox, "sales.csv", SALES)
+    copy = arrive(inbox, "sales (1).csv", SALES)
+    inbox.run()
+    arrive(inbox, "sales.csv", SALES.replace("250", "251"), 1)
+    assert "sales (1).csv was skipped as a copy of sales.csv" in inbox.run(*options, code=1).text
+    if is_stale:
+        copy.unlink()
+    else:
+        loading(inbox, f"duplicates: load{keys}")
+    inbox.run(*(options if is_stale else ["--reload"]))
+    assert total(inbox) == right
+
+
 def test_a_skipped_copy_is_purged_if_asked(inbox):
     loading(inbox, "duplicates: skip, purge: true")
     for name in ("a.csv", "b.csv"):
@@ -152,6 +169,9 @@ DATED = [
     ("x_2027-03-01T0900.csv", "x_2027-03-01T1000.csv"),
     ("x_2027-03-01_fixed.csv", "x_2027-03-02.csv"),
     ("x_31Jan2027.csv", "x_1Feb2027.csv"),
+    ("x_2027-03-01_11-30-AM.csv", "x_2027-03-01_01-30-PM.csv"),
+    ("x_2027-03-01 12.30 AM.csv", "x_2027-03-01 01.30 AM.csv"),
+    ("x_30Sept2027.csv", "x_1Oct2027.csv"),
     ("x_12-2026.csv", "x_01-2027.csv"),
     ("2027/03/31/x.csv", "2027/04/01/x.csv"),
 ]
@@ -177,7 +197,7 @@ def test_a_dated_file_that_comes_late_loads_only_its_other_rows(inbox, older, ne
 
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize(("choice", "winner"), [(0, "new"), (1, "old")])
-@pytest.mark.parametrize(("older", "newer"), NUMBERED[:2])
+@pytest.mark.parametrize(("older", "newer"), [*NUMBERED[:2], ("x_20270301_10117.csv", "x_20270301_15320.csv")])
 def test_names_and_times_that_disagree_stop_a_merge_and_each_advice_works(shop, older, newer, choice, winner, together):
     files = [arrive(shop, newer, NEW), arrive(shop, older, OLD, 5)]
     if not together:
@@ -383,6 +403,14 @@ def test_a_load_with_a_timeout_waits_for_the_marker(inbox):
     assert says(run, "a.csv lacks a.csv.done")
     arrive(inbox, "a.csv.done")
     assert run.wait() == 0 and total(inbox) == 350
+
+
+def test_a_load_that_times_out_names_the_file_and_its_marker(inbox):
+    loading(inbox, "ready: '{name}.done'", task="timeout: 2s")
+    arrive(inbox, "a.csv", SALES)
+    task = inbox.run(code=1).json["tasks"]["l"]
+    assert task["status"] == "failed"
+    assert task["error"] == "timed out after 2s, waiting for markers in inbox: a.csv lacks a.csv.done"
 
 
 # Files that are open

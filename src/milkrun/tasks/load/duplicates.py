@@ -6,7 +6,7 @@ from typing import NamedTuple
 from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
-from milkrun.tasks.load.arrivals import Arrival
+from milkrun.tasks.load.arrivals import Arrival, LoadPlan
 from milkrun.tasks.load.file_names import natural_key
 from milkrun.tasks.load.ledger import LedgerEntry
 
@@ -42,6 +42,25 @@ def without_duplicates(
             copies.append(Duplicate(arrival, first[contents]))
     skipped = {copy.arrival.entry.file for copy in copies}
     return [arrival for arrival in arrivals if arrival.entry.file not in skipped], copies
+
+
+def refuse_stale_copies(spec: Load, known: Sequence[LedgerEntry], plan: LoadPlan) -> None:
+    """Once its original is corrected, a skipped copy is either out of date or the only holder of its rows."""
+    if spec.mode != "append" or spec.duplicates == "load":
+        return
+    corrected = {each.entry.file: each.entry.contents for each in plan.arrivals if each.loaded_before}
+    with_rows = [entry for entry in known if entry.row_count]
+    staying = {corrected.get(entry.file, entry.contents) for entry in with_rows}
+    leaving = {entry.contents: entry.file for entry in with_rows if entry.contents not in staying}
+    skipped = {(entry.file, entry.contents) for entry in known if not entry.row_count and entry.contents in leaving}
+    for entry in (*(entry for _, entry in plan.present), *(each.entry for each in plan.arrivals)):
+        if (entry.file, entry.contents) in skipped:
+            raise refusal(
+                f"{entry.file} was skipped as a copy of {leaving[entry.contents]}, which has changed since. "
+                "If the copy is out of date, take it away",
+                [Advice("to load it too with --reload", {"duplicates": "load"})],
+                needs_reload=True,
+            )
 
 
 def refuse_twins(spec: Load, read: Sequence[LedgerEntry]) -> None:

@@ -9,12 +9,15 @@ from functools import cache
 from typing import Any, NamedTuple
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH_NUMBERS = {spelling: at for at, name in enumerate(_MONTHS, 1) for spelling in (name, name[:3])}
+_MONTH_NUMBERS = {spelling: at for at, name in enumerate(_MONTHS, 1) for spelling in (name, name[:3])} | {"sept": 9}
 _MONTH_NAME = f"(?<![a-z])(?:{'|'.join(_MONTH_NUMBERS)})(?![a-z])"
 _GAP = r"[-_./ ](?:[a-z]+=)?"
 _YEAR, _SHORT_YEAR = r"(?P<y>(?:19|20)\d\d)", r"(?P<y>\d\d)"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?![-\d])")
-_TIME = r"(?:[-_t./ ]?(?P<time>(?:[01]\d|2[0-3])(?:[-_:.h]?[0-5]\d){1,2})\d{0,6})?"
+_SIXTIETHS = r"[-_:.h]?[0-5]\d"
+# Only seconds have a fraction, so the 15320 in a_20270301_15320 is no time.
+_CLOCK = rf"(?:[01]\d|2[0-3]){_SIXTIETHS}(?:{_SIXTIETHS}\d{{0,6}})?"
+_TIME = rf"(?:[-_t./ ]?(?P<time>{_CLOCK})(?:[-_. ]?(?P<half>[ap]m)(?![a-z]))?)?"
 
 
 def _spellings(year: str, *orders: str) -> Iterator[tuple[str, str]]:
@@ -116,7 +119,10 @@ def _dates_in(name: str) -> tuple[int, dict[str, _Moments]]:
 def _moment(parts: dict[str, str]) -> tuple[date, str]:
     year, month = int(parts["y"]), _MONTH_NUMBERS.get(parts["m"]) or int(parts["m"])
     day = date(year if year > 99 else 2000 + year, month, int(parts.get("d", 1)))
-    return day, re.sub(r"\D", "", parts.get("time") or "")
+    time = re.sub(r"\D", "", parts.get("time") or "")
+    if parts.get("half") and time[:2] <= "12":
+        time = f"{int(time[:2]) % 12 + 12 * (parts['half'] == 'pm'):02}{time[2:]}"
+    return day, time
 
 
 def _numbers_in(name: str) -> tuple[str, list[int]]:

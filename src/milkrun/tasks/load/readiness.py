@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 
 from milkrun.core import clock
-from milkrun.core.errors import MilkrunError
+from milkrun.core.errors import MilkrunError, Stopped
+from milkrun.core.stop import CANCELLED
 from milkrun.core.text import some
 from milkrun.core.units import Duration
 from milkrun.core.waiting import Waiting
@@ -99,7 +100,12 @@ def settled(
                 paused.waiting(Waiting("waiting", what, until))
                 context.resources.release_idle()
                 left = max(map(time_left, fresh))
-                context.stop.sleep(left if left > 0 else pause)
+                try:
+                    context.stop.sleep(left if left > 0 else pause)
+                except Stopped as stop:
+                    if context.stop.reason == CANCELLED:
+                        raise
+                    raise Stopped(f"{stop}, waiting for {what}") from None
                 pause = min(pause * 1.5, _LONGEST_PAUSE)
                 look_again()
         look_again()  # The run may have waited long for its place.

@@ -14,7 +14,7 @@ from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.tasks.footprint import table_ids_in
 from milkrun.tasks.load.arrivals import Arrival, LoadPlan, NativeLoadPlan
 from milkrun.tasks.load.discover import FileSelection, Source, local_sources
-from milkrun.tasks.load.duplicates import Duplicate, without_duplicates
+from milkrun.tasks.load.duplicates import Duplicate, refuse_stale_copies, without_duplicates
 from milkrun.tasks.load.file_order import FileOrder
 from milkrun.tasks.load.ledger import Ledger, LedgerEntry, skipped_copies
 from milkrun.tasks.load.purge import purge
@@ -163,6 +163,7 @@ def _load(
     plan = (NativeLoadPlan if spec.native else LoadPlan)(context, spec, entries, not_reloaded)
     with context.scratch() as scratch:
         plan.make(sources, scratch)
+        refuse_stale_copies(spec, entries, plan)
         plan.arrivals, copies = without_duplicates(spec, entries, plan.arrivals)
         if spec.mode == "merge":
             plan.arrivals = FileOrder(spec.order_by, entries, plan.arrivals).sorted(plan.arrivals)
