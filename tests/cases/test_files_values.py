@@ -187,6 +187,20 @@ def test_the_currency_is_named_and_a_later_file_in_another_stops(shop, options):
     assert values(shop) == ["15.00", "-9.23", "4.00"]
 
 
+def test_a_column_that_is_dropped_takes_its_memory_along(project):
+    load(project, "a", "id,v,day\na,$1,25/04/2024\n")
+    project.sql("alter table t drop column v; alter table t drop column day")
+    assert "day first or month first" in load(project, "b", "id,day\nb,03/04/2024\n", code=1).err
+    load(project, "c", column("€1"))
+    assert values(project) == [None, 1]
+
+
+def test_doubt_in_a_column_that_is_left_out_stops_nothing(project):
+    load(project, "a", "id;v\na;1\n")
+    load(project, "b", "id;v;day;lat\nb;2;03/04/2024;48.135\n", "--new-columns", "ignore")
+    assert values(project) == [1, 2]
+
+
 def test_a_text_column_keeps_its_signs(project):
     project.sql("create table t (id text, v text, _file text)")
     load(project, "a", column("$15.00", "+1.50"))

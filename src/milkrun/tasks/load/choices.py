@@ -11,6 +11,7 @@ from milkrun.config.model.load import Load
 from milkrun.core.dateformats import EXCEL
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
+from milkrun.tasks.load.batches import FILE_COLUMN
 from milkrun.tasks.load.conventions import MIXED, Memory
 from milkrun.tasks.load.target import Target
 from milkrun.tasks.load.values import date_guesses
@@ -79,7 +80,10 @@ class Choices:
                 self._make(number, column, clear[0])
         # Once a feed has changed its ways in one column, it may have done so in all.
         changed = self._memory.mixed()
+        only_known = self._spec.new_columns == "ignore" and self._target.columns.keys() - {FILE_COLUMN}
         for number, column in surveyed:
+            if only_known and column not in only_known:  # It is left out, so its doubts do not matter.
+                continue
             try:
                 self._check_years(number, column)
                 if choice := self._follow(number, column, changed, is_money=column in of_money):

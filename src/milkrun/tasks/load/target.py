@@ -32,7 +32,7 @@ class Target(NamedTuple):
     # Both by name in lower case.
     columns: dict[str, TargetColumn]
     declared: dict[str, ColumnType]
-    # Those of a table that was dropped are forgotten.
+    # Those of a table or a column that was dropped are forgotten.
     conventions: Conventions
     # The columns of a merge's key, in lower case.
     keys: frozenset[str] = frozenset()
@@ -62,7 +62,9 @@ class Target(NamedTuple):
 def read_target(warehouse: Warehouse, name: TableName, spec: Load) -> Target:
     declared = {column.lower(): type_declared_as(text) for column, text in spec.columns.items()}
     table = warehouse.describe(name)
-    conventions = read_conventions(warehouse, name) if table else {}
+    present = {"", *(column.name.lower() for column in table.columns)} if table else set()
+    stored = read_conventions(warehouse, name) if table else {}
+    conventions = {place: value for place, value in stored.items() if place[0] in present}
     target = Target(name, warehouse.dialect, table, {}, declared, conventions, frozenset(map(str.lower, spec.key)))
     comments = warehouse.column_comments(table.name) if table else {}
     for column_name, column_type in table.columns if table else []:
