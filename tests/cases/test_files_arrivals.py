@@ -9,6 +9,7 @@ import pytest
 from support.advice import load_as_advised
 
 import milkrun
+from milkrun.tasks.load.file_order import FileOrder
 
 SALES = "id,amount\n1,100\n2,250\n"
 MERGE = {"mode": "merge", "key": "id"}
@@ -41,6 +42,12 @@ def values(project):
     return dict(project.sql("select id, v from t"))
 
 
+def refusal(project, files, **keys):
+    with pytest.raises(milkrun.MilkrunError) as refused:
+        milkrun.Project(project.root).load(files, "t", **keys)
+    return str(refused.value)
+
+
 # Copies
 
 
@@ -66,6 +73,23 @@ def test_a_skipped_copy_is_mentioned_once_stays_out_of_a_reload_and_loads_once_i
     arrive(shop, "sales (1).csv", "id,amount\n3,1\n")
     shop.run()
     assert total(shop) == 351
+
+
+@pytest.mark.parametrize(("keys", "options"), [("", ["--reload"]), (", on_change: replace", [])])
+@pytest.mark.parametrize(("is_stale", "right"), [(True, 351), (False, 701)])
+def test_a_correction_stops_while_a_skipped_copy_holds_the_old_rows(inbox, keys, options, is_stale, right):
+    loading(inbox, f"duplicates: skip{keys}")
+    arrive(inbox, "sales.csv", SALES)
+    copy = arrive(inbox, "sales (1).csv", SALES)
+    inbox.run()
+    arrive(inbox, "sales.csv", SALES.replace("250", "251"), 1)
+    assert "sales (1).csv was skipped as a copy of sales.csv" in inbox.run(*options, code=1).text
+    if is_stale:
+        copy.unlink()
+    else:
+        loading(inbox, f"duplicates: load{keys}")
+    inbox.run(*(options if is_stale else ["--reload"]))
+    assert total(inbox) == right
 
 
 def test_a_skipped_copy_is_purged_if_asked(inbox):
@@ -145,6 +169,9 @@ DATED = [
     ("x_2027-03-01T0900.csv", "x_2027-03-01T1000.csv"),
     ("x_2027-03-01_fixed.csv", "x_2027-03-02.csv"),
     ("x_31Jan2027.csv", "x_1Feb2027.csv"),
+    ("x_2027-03-01_11-30-AM.csv", "x_2027-03-01_01-30-PM.csv"),
+    ("x_2027-03-01 12.30 AM.csv", "x_2027-03-01 01.30 AM.csv"),
+    ("x_30Sept2027.csv", "x_1Oct2027.csv"),
     ("x_12-2026.csv", "x_01-2027.csv"),
     ("2027/03/31/x.csv", "2027/04/01/x.csv"),
 ]
@@ -170,7 +197,7 @@ def test_a_dated_file_that_comes_late_loads_only_its_other_rows(inbox, older, ne
 
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize(("choice", "winner"), [(0, "new"), (1, "old")])
-@pytest.mark.parametrize(("older", "newer"), NUMBERED[:2])
+@pytest.mark.parametrize(("older", "newer"), [*NUMBERED[:2], ("x_20270301_10117.csv", "x_20270301_15320.csv")])
 def test_names_and_times_that_disagree_stop_a_merge_and_each_advice_works(shop, older, newer, choice, winner, together):
     files = [arrive(shop, newer, NEW), arrive(shop, older, OLD, 5)]
     if not together:
@@ -240,7 +267,7 @@ def test_with_a_column_a_late_file_never_overwrites_a_higher_value(site):
 def test_a_column_to_order_by_must_exist_and_not_be_text_by_accident(inbox):
     file = arrive(inbox, "a.csv", "id,v,seq\n1,new,b\n1,old,a\n")
     options = ("--table", "t", "--mode", "merge", "--key", "id", "--order-by", "sqe")
-    assert '"sqe"' in inbox.cli("load", file, *options, code=1).err
+    assert '"order_by": the load has no column "sqe"' in inbox.cli("load", file, *options, code=1).err
     assert load_as_advised(inbox, file, order_by="seq", **MERGE)["columns"] == {"seq": "text"}
     assert values(inbox) == {1: "new"}
 
@@ -257,6 +284,32 @@ def test_a_late_file_stops_where_no_column_tells_whose_rows_it_would_change(shop
     late = arrive(shop, "x_2027-03-01.csv", "id,v,day\n1,old,2027-03-01\n2,only,2027-03-01\n", 5)
     assert load_as_advised(shop, late, **MERGE)["order_by"] == "day"
     assert values(shop) == MERGED
+
+
+@pytest.mark.parametrize("last", ["b_2027-04-30.csv", "b_2027-02-01.csv"])
+def test_a_backlog_is_not_compared_with_every_loaded_file_but_a_late_one_in_it_is_found(inbox, monkeypatch, last):
+    inbox.sql("create table t (id int, v text)")
+    march, april = (
+        [arrive(inbox, f"a_2027-{month}-{day:02}.csv", f"id,v\n{day},{month}\n", 60 - day) for day in range(1, 30)]
+        for month in ("03", "04")
+    )
+    load_as_advised(inbox, march, **MERGE)
+    pairs, compare = [], FileOrder.compare
+    monkeypatch.setattr(FileOrder, "compare", lambda *given: pairs.append(given) or compare(*given))
+    monkeypatch.setattr("milkrun.tasks.load.merge._MOST_PAIRS", 0)
+    files = [*april, arrive(inbox, last, "id,v\n1,b\n")]
+    if "-04-" in last:
+        load_as_advised(inbox, files, **MERGE)
+        assert len(pairs) < 10 * len(files) and set(values(inbox).values()) == {"04", "b"}
+    else:
+        assert f"{last} may be older" in refusal(inbox, files[1:], **MERGE)
+
+
+def test_an_equal_row_of_a_doubtful_file_does_not_open_the_way_for_an_older_one(shop):
+    load_as_advised(shop, arrive(shop, "part_10.csv", NEW), **MERGE)
+    load_as_advised(shop, arrive(shop, "part_5.csv", NEW + "3,x\n", 1), **MERGE)
+    assert "part_7.csv and part_10.csv" in refusal(shop, arrive(shop, "part_7.csv", OLD, 2), **MERGE)
+    assert values(shop) == {1: "new", 3: "x"}
 
 
 def test_a_merge_into_a_table_that_repeats_the_key_stops(site):
@@ -350,6 +403,14 @@ def test_a_load_with_a_timeout_waits_for_the_marker(inbox):
     assert says(run, "a.csv lacks a.csv.done")
     arrive(inbox, "a.csv.done")
     assert run.wait() == 0 and total(inbox) == 350
+
+
+def test_a_load_that_times_out_names_the_file_and_its_marker(inbox):
+    loading(inbox, "ready: '{name}.done'", task="timeout: 2s")
+    arrive(inbox, "a.csv", SALES)
+    task = inbox.run(code=1).json["tasks"]["l"]
+    assert task["status"] == "failed"
+    assert task["error"] == "timed out after 2s, waiting for markers in inbox: a.csv lacks a.csv.done"
 
 
 # Files that are open

@@ -187,6 +187,20 @@ def test_the_currency_is_named_and_a_later_file_in_another_stops(shop, options):
     assert values(shop) == ["15.00", "-9.23", "4.00"]
 
 
+def test_a_column_that_is_dropped_takes_its_memory_along(project):
+    load(project, "a", "id,v,day\na,$1,25/04/2024\n")
+    project.sql("alter table t drop column v; alter table t drop column day")
+    assert "day first or month first" in load(project, "b", "id,day\nb,03/04/2024\n", code=1).err
+    load(project, "c", column("€1"))
+    assert values(project) == [None, 1]
+
+
+def test_doubt_in_a_column_that_is_left_out_stops_nothing(project):
+    load(project, "a", "id;v\na;1\n")
+    load(project, "b", "id;v;day;lat\nb;2;03/04/2024;48.135\n", "--new-columns", "ignore")
+    assert values(project) == [1, 2]
+
+
 def test_a_text_column_keeps_its_signs(project):
     project.sql("create table t (id text, v text, _file text)")
     load(project, "a", column("$15.00", "+1.50"))
@@ -271,6 +285,23 @@ def test_on_error_is_offered_only_if_the_file_has_a_good_row_however_far_down(pr
 def test_a_code_loses_its_spreadsheet_wrapper_and_stays_text(project):
     load(project, "a", 'id,v,w\na,="00501",="12345"\nb,"=""00502""",="12346"\n')
     assert project.sql("select v, w from t order by id") == [("00501", "12345"), ("00502", "12346")]
+
+
+def test_a_merge_stops_until_the_keys_in_the_table_have_lost_their_wrapper(shop):
+    shop.sql("""create table t (id text, v int); insert into t values ('="00501"', 1)""")
+    merge = ("a", 'id,v\n="00501",2\n', "--mode", "merge", "--key", "id")
+    shop.sql(load(shop, *merge, code=1).err.partition("first run: ")[2])
+    load(shop, *merge)
+    assert shop.sql("select id, v from t") == [("00501", 2)]
+
+
+@pytest.mark.parametrize(("key", "may"), [("100", True), ("25 Apr 2024", False), ("1,200,300", False), ("TRUE", False)])
+def test_a_key_becomes_text_only_if_the_files_will_still_match_it(project, key, may):
+    merge = ("--mode", "merge", "--key", "v")
+    load(project, "a", column(key), *merge)
+    assert ("text" in load(project, "b", column("B45", key), *merge, code=1).err) == may
+    load(project, "b", column("B45", key), *merge, "--column", "v=text", code=0 if may else 1)
+    assert len(values(project)) == 1 + may
 
 
 def test_a_column_of_whole_numbers_becomes_text_as_advised(shop):
