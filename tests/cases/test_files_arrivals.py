@@ -173,6 +173,7 @@ DATED = [
     ("x_2027-03-01 12.30 AM.csv", "x_2027-03-01 01.30 AM.csv"),
     ("x_30Sept2027.csv", "x_1Oct2027.csv"),
     ("x_12-2026.csv", "x_01-2027.csv"),
+    ("x_2027030105_f.csv", "x_2027030205_ab3.csv"),
     ("2027/03/31/x.csv", "2027/04/01/x.csv"),
 ]
 NUMBERED = [("part_9.csv", "part_10.csv"), ("claims.csv", "claims (1).csv"), ("x_jan.csv", "x_feb.csv")]
@@ -197,7 +198,15 @@ def test_a_dated_file_that_comes_late_loads_only_its_other_rows(inbox, older, ne
 
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize(("choice", "winner"), [(0, "new"), (1, "old")])
-@pytest.mark.parametrize(("older", "newer"), [*NUMBERED[:2], ("x_20270301_10117.csv", "x_20270301_15320.csv")])
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        *NUMBERED[:2],
+        ("Q4_2026.csv", "Q1_2027.csv"),
+        ("y_31.12.23.csv", "y_01.01.24.csv"),
+        ("x_20270301_10117.csv", "x_20270301_15320.csv"),
+    ],
+)
 def test_names_and_times_that_disagree_stop_a_merge_and_each_advice_works(shop, older, newer, choice, winner, together):
     files = [arrive(shop, newer, NEW), arrive(shop, older, OLD, 5)]
     if not together:

@@ -357,3 +357,27 @@ def test_a_cut_row_of_zeros_is_not_taken_for_a_trailer(load):
 def test_the_advice_on_an_odd_line_loads_every_row(project, lines, keys, rows):
     load_as_advised(project, write(project, lines), format="fixed" if "widths" in keys else "csv", **keys)
     assert rows_in(project) == rows
+
+
+@pytest.mark.parametrize(
+    ("earlier", "last", "keys", "total"),
+    [
+        (None, "Total;;2.550", {}, 2550),
+        ("A0;x;1.25", "TRAILER;3;2.550", {}, 2550),
+        ("A0;x;1.25", "T;3;2.550", {"trailer": "T;{rows};{v}"}, 2550),
+        ("A0;x;1,25", "TRAILER;3;1351.200", {}, 1351.2),
+    ],
+)
+def test_rows_load_with_the_decimal_mark_that_their_total_relies_on(project, earlier, last, keys, total):
+    if earlier:
+        project.cli("load", write(project, f"id;n;v/{earlier}", "0.csv"), "--table", "t")
+    lines = f"id;n;v/A1;x;1.200/A2;y;817/A3;z;533/{last}"
+    load_as_advised(project, write(project, lines if earlier else lines.replace(";", ",")), **keys)
+    assert project.sql("select sum(v)::double from t where id <> 'A0'") == [(total,)]
+
+
+@pytest.mark.parametrize("keys", [(), ("--trailer", "Total;;{v}")])
+def test_a_total_that_adds_up_with_either_mark_settles_nothing(project, load, keys):
+    project.cli("load", write(project, "id;n;v/A0;x;1,25", "0.csv"), "--table", "t")
+    load("id;n;v/A1;x;1.200/A2;y;2.317/Total;;3.517", *keys)
+    assert project.sql("select sum(v) from t") == [("3518.25",)]

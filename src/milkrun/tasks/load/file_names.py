@@ -8,6 +8,8 @@ from datetime import date
 from functools import cache
 from typing import Any, NamedTuple
 
+from milkrun.core import clock
+
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {spelling: at for at, name in enumerate(_MONTHS, 1) for spelling in (name, name[:3])} | {"sept": 9}
 _MONTH_NAME = f"(?<![a-z])(?:{'|'.join(_MONTH_NUMBERS)})(?![a-z])"
@@ -15,8 +17,8 @@ _GAP = r"[-_./ ](?:[a-z]+=)?"
 _YEAR, _SHORT_YEAR = r"(?P<y>(?:19|20)\d\d)", r"(?P<y>\d\d)"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?![-\d])")
 _SIXTIETHS = r"[-_:.h]?[0-5]\d"
-# Only seconds have a fraction, so the 15320 in a_20270301_15320 is no time.
-_CLOCK = rf"(?:[01]\d|2[0-3]){_SIXTIETHS}(?:{_SIXTIETHS}\d{{0,6}})?"
+# Only seconds have a fraction, so the 15320 in a_20270301_15320 is no time. An hour alone must touch its date.
+_CLOCK = rf"(?:[01]\d|2[0-3])(?:{_SIXTIETHS}(?:{_SIXTIETHS}\d{{0,6}})?|(?<=\d{{10}}))"
 _TIME = rf"(?:[-_t./ ]?(?P<time>{_CLOCK})(?:[-_. ]?(?P<half>[ap]m)(?![a-z]))?)?"
 
 
@@ -90,7 +92,11 @@ class FeedNames:
             if votes := {vote for pair in pairs for vote in _votes(*pair)}:
                 return NameOrder(votes, is_dated=kind < 2)
         (form, numbers), (other_form, other_numbers) = self._numbers[one], self._numbers[other]
-        return NameOrder(set(map(sign, numbers, other_numbers)) - {0} if form == other_form else set())
+        numbered = list(zip(numbers, other_numbers, strict=True)) if form == other_form else []
+        votes = {sign(*pair) for pair in numbered} - {0}
+        # Q1_2027 follows Q4_2026.
+        years = {sign(*pair) for pair in numbered if all(2000 <= number < 2100 for number in pair)} - {0}
+        return NameOrder(years or votes)
 
 
 def _votes(one: _Moments, other: _Moments) -> set[int]:
@@ -118,6 +124,8 @@ def _dates_in(name: str) -> tuple[int, dict[str, _Moments]]:
 
 def _moment(parts: dict[str, str]) -> tuple[date, str]:
     year, month = int(parts["y"]), _MONTH_NUMBERS.get(parts["m"]) or int(parts["m"])
+    if 100 > year > clock.now().year % 100 + 1:
+        raise ValueError("the 31 of 31.12.26 is no year")
     day = date(year if year > 99 else 2000 + year, month, int(parts.get("d", 1)))
     time = re.sub(r"\D", "", parts.get("time") or "")
     if parts.get("half") and time[:2] <= "12":

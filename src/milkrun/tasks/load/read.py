@@ -13,6 +13,7 @@ from milkrun.core.errors import MilkrunError, Stopped
 from milkrun.core.parallel import CORES, in_parallel
 from milkrun.core.text import count
 from milkrun.tasks.context import TaskContext
+from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import FILE_COLUMN, RESERVED, Batch, InputFile, Piece, combined, data_columns
 from milkrun.tasks.load.conventions import Conventions
@@ -55,6 +56,7 @@ class ParsedFiles:
         self.row_counts: Counter[int] = Counter()
         # On the rows that were left out, and the control totals that were verified.
         self.notes: list[str] = []
+        self._marks_of_totals: list[tuple[int, str, str]] = []
 
     def read(self) -> None:
         inspect = self._inference.inspect
@@ -63,6 +65,18 @@ class ParsedFiles:
             self._inference.add(findings)
         if not self.rejects.skipped:
             self._inference.settle_spellings(self.text, self.rejects.refuse_file)
+            self._require_marks_of_totals()
+
+    def _require_marks_of_totals(self) -> None:
+        """A total that was verified with 1.200 as 1200 must not let it load as 1.2."""
+        for number, column, mark in self._marks_of_totals:
+            key = column.lower()
+            is_number = (
+                key in self.evidence and (self._target.fixed_type(key) or self.evidence[key].type).kind != "text"
+            )
+            if is_number and self.spellings.choices.made[key].get(number, ".") != mark:
+                problem = f'{self.names[number]}: "{column}" agrees with its total only if its decimal mark is "{mark}"'
+                self.rejects.refuse_file(number, refusal(problem, [Advice("if it is", {"decimal": {column: mark}})]))
 
     def conventions(self) -> Conventions:
         """The table's, with what these files have settled."""
@@ -107,6 +121,7 @@ class ParsedFiles:
             yield from whole.finish()
             self.row_counts[number] = whole.row_count
             self.notes += whole.notes
+            self._marks_of_totals += [(number, column, mark) for column, mark in whole.marks.items()]
 
     def _named(self, batch: Batch, number: int) -> Batch:
         """With `header: false`, the columns are `column_order`, the table's or the declared ones, by position."""

@@ -1,7 +1,7 @@
 """Compares the figures of one row with the sums and the count of the rows above it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import inf, prod
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ class Tally(NamedTuple):
     # Whether each wrong figure is larger than the sum of three rows or more, as a total is when rows are missing.
     exceeds: bool = False
     is_rounded: bool = False
+    # By the place of each column that adds up, the decimal mark that this takes, if it takes one.
+    marks: Mapping[int, str] = {}
 
     @property
     def adds_up(self) -> bool:
@@ -55,6 +57,14 @@ def figures_in(cells: Sequence[str]) -> dict[int, str]:
         if (found := _COUNT_IN_WORDS.fullmatch(cell[:80])) and (":" in cell or not is_year(found[1] or "")):
             return {place: found[1] or found[2]}
     return {}
+
+
+class _Sum(NamedTuple):
+    column: int
+    # Empty if it adds up with either.
+    mark: str
+    odds: float
+    is_rounded: bool
 
 
 class Sums:
@@ -93,18 +103,23 @@ class Sums:
         rows = end - start - self._out[start:end].true_count
         parts = {place: [Parts(each, start, end) for each in found] for place, found in self._readings.items()}
         own = {at for at in figures if at in parts and figures[at] == cells[at] and end not in self._rows.misfits}
-        sums: dict[int, tuple[int, float, bool]] = {}
+        sums: dict[int, _Sum] = {}
         for place, cell in figures.items():
             spelled = {mark: figure(cell, mark) for mark in ".,"}
             for column in [place] * (place in parts) + (list(parts) if is_odd and len(figures) <= _MOST_MOVED else []):
                 if place not in sums and (column == place or not {place, column} <= own or len(figures) < len(parts)):
-                    for each in parts[column]:
-                        if stated := _agreeing(each, spelled[each.mark], is_last=end == len(self._rows) - 1):
-                            sums.setdefault(place, (column, each.odds(stated), stated.value != each.sum))
-        agreed = {place: self._rows.names[column] for place, (column, _, _) in sums.items()}
+                    is_last = end == len(self._rows) - 1
+                    agreeing = [
+                        _Sum(column, each.mark, each.odds(stated), stated.value != each.sum)
+                        for each in parts[column]
+                        if (stated := _agreeing(each, spelled[each.mark], is_last=is_last))
+                    ]
+                    if agreeing:
+                        sums[place] = agreeing[0] if len(agreeing) == 1 else agreeing[0]._replace(mark="")
+        agreed = {place: self._rows.names[found.column] for place, found in sums.items()}
         figures = {place: cell for place, cell in figures.items() if place or not has_key}
         # Columns that repeat each other are one piece of evidence.
-        each_odds = {odds for _, odds, _ in sums.values()}
+        each_odds = {found.odds for found in sums.values()}
         odds = max([prod(odds for odds in each_odds if odds >= UNLIKELY), *each_odds])
         # A count that includes the header or the trailer looks just like a missing row, unless a sum agrees.
         for extra in range(3 if is_odd or odds >= CERTAIN else 0) if sums else range(is_odd):
@@ -126,8 +141,9 @@ class Sums:
                 largest = max((each.largest for found in parts.values() for each in found), default=0)
                 if rows > 1 and largest and (stated := any_figure(cell)):
                     size = max(size, abs(stated.value) / largest)
-        is_rounded = any(is_rounded for *_, is_rounded in sums.values())
-        return Tally(agreed, wrong, odds, size, start, exceeds == len(wrong), is_rounded)
+        is_rounded = any(found.is_rounded for found in sums.values())
+        marks = {found.column: found.mark for found in sums.values() if found.mark}
+        return Tally(agreed, wrong, odds, size, start, exceeds == len(wrong), is_rounded, marks)
 
 
 def _agreeing(parts: Parts, stated: Figure | None, *, is_last: bool) -> Figure | None:

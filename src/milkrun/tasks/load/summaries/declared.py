@@ -68,8 +68,12 @@ def read_control_file(arrival: Arrival, source: InputFile) -> tuple[str, Stated]
 
 def verify(
     stated: Stated, rows: FileRows, without: Collection[int], unseen: int, key: str, holder: str, source: InputFile
-) -> None:
-    """`unseen` bad rows are not among `rows`. `holder` is what states the figures, in the notation of `key`."""
+) -> dict[int, str]:
+    """Returns the decimal mark that each column needs to add up, by its place.
+
+    `unseen` bad rows are not among `rows`. `holder` is what states the figures, in the notation of `key`.
+    """
+    marks = {}
     places, name = {column.lower(): place for place, column in enumerate(rows.names)}, source.name
     for field, text in stated:
         if field.column is None:
@@ -84,10 +88,13 @@ def verify(
         if (place := places.get(field.column.lower())) is not None:
             out = pc.is_in(pa.arange(0, len(rows)), pa.array(list(without), pa.int64()))
             sums = [Parts(each._replace(values=pc.if_else(out, None, each.values))) for each in rows.readings(place)]
-        if not any(_agrees(parts, text, field.implied_decimals) for parts in sums) and (sums or text.strip("0.,")):
+        if place is not None and (agreeing := [each for each in sums if _agrees(each, text, field.implied_decimals)]):
+            marks |= {place: agreeing[0].mark} if len(agreeing) == 1 else {}
+        elif sums or text.strip("0.,"):
             raise MilkrunError(
                 f'"{field.column}" adds up to {sums[0] if sums else 0} in {name}, but {holder} has {text}. {MISSING}'
             )
+    return marks
 
 
 def _ways_to_count(text: str, found: int, rows: FileRows, key: str, spec: Load) -> Iterator[Advice]:

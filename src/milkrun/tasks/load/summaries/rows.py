@@ -72,6 +72,11 @@ class FileRows:
             self._readings[place] = readings(self.column(place), mark)
         return self._readings[place]
 
+    def depends_on_mark(self, place: int, without: Collection[int]) -> bool:
+        """Whether it has a value such as 1.200, which may be either of two numbers."""
+        either = pc.match_substring_regex(self.column(place), r"^[^.,]*[.,]\d{3}\D*$")
+        return (pc.sum(either).as_py() or 0) > (pc.sum(either.take(pa.array(list(without), pa.int64()))).as_py() or 0)
+
     @cached_property
     def numeric(self) -> list[int]:
         """The columns whose first values are mostly numbers."""

@@ -36,6 +36,8 @@ class WholeFile:
         self._removed: list[int] = []
         self.row_count = 0
         self.notes: list[str] = []
+        # By column, the decimal mark that its total relies on.
+        self.marks: dict[str, str] = {}
 
     def add(self, batch: Batch) -> Iterator[pa.Table]:
         """Yields the rows that need not wait."""
@@ -105,10 +107,13 @@ class WholeFile:
             verdicts = verdicts_on(rows, end, marked)
             verdicts |= dict.fromkeys(marked, _MARKED)
         self._follow(rows, dict(sorted(verdicts.items())), left_out)
+        gone = {*left_out, *verdicts}
+        marks = {place: mark for each in verdicts.values() if each.tally for place, mark in each.tally.marks.items()}
         for key, holder, stated in controls:
-            declared.verify(stated, rows, {*left_out, *verdicts}, self._bad_reported, key, holder, self._source)
+            marks |= declared.verify(stated, rows, gone, self._bad_reported, key, holder, self._source)
             if stated:
                 self.notes.append(f"{self._source.name} agrees with {holder}")
+        self.marks = {rows.names[place]: mark for place, mark in marks.items() if rows.depends_on_mark(place, gone)}
 
     def _follow(self, rows: FileRows, verdicts: dict[int, Verdict], left_out: dict[int, str]) -> None:
         spec, name, number = self._spec, self._source.name, self._source.number
