@@ -73,7 +73,7 @@ def verify(
 
     `unseen` bad rows are not among `rows`. `holder` is what states the figures, in the notation of `key`.
     """
-    marks = {}
+    marks: dict[int, str] = {}
     places, name = {column.lower(): place for place, column in enumerate(rows.names)}, source.name
     for field, text in stated:
         if field.column is None:
