@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,3 +27,11 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], threads: int = CORES
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+
+
+def in_bunches(work: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
+    """Like `in_parallel`, for items that cost less than handing them to a thread does."""
+    rest = iter(items)
+    bunches = iter(lambda: list(islice(rest, size)), [])
+    for results in in_parallel(lambda bunch: list(map(work, bunch)), bunches):
+        yield from results

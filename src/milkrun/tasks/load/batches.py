@@ -78,14 +78,18 @@ class Batch(NamedTuple):
 Piece = Callable[[], Batch]
 
 
-def placed(fields: Sequence[pa.Field], columns: Sequence[pa.Array], file_number: int, lines: pa.Array) -> pa.Table:
+def placed_schema(fields: Iterable[pa.Field]) -> pa.Schema:
+    return pa.schema([*fields, (FILE_NUMBER, pa.int32()), (LINE, pa.int64())])
+
+
+def placed(schema: pa.Schema, columns: Sequence[pa.Array], file_number: int, lines: pa.Array) -> pa.Table:
+    """The schema is from `placed_schema`."""
     numbers = pa.repeat(pa.scalar(file_number, pa.int32()), len(lines))
-    schema = pa.schema([*fields, (FILE_NUMBER, pa.int32()), (LINE, pa.int64())])
     return pa.Table.from_arrays([*columns, numbers, lines], schema=schema)
 
 
 def data_columns(rows: pa.Table) -> list[str]:
-    return [name for name in rows.column_names if name not in RESERVED]
+    return [name for name in rows.schema.names if name not in RESERVED]
 
 
 def texts_of(cells: pa.ChunkedArray) -> Iterator[bytes]:

@@ -10,12 +10,21 @@ import pyarrow as pa
 
 from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError, Stopped
-from milkrun.core.parallel import CORES, in_parallel
+from milkrun.core.parallel import in_bunches, in_parallel
 from milkrun.core.text import count
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival
-from milkrun.tasks.load.batches import FILE_COLUMN, RESERVED, Batch, InputFile, Piece, combined, data_columns
+from milkrun.tasks.load.batches import (
+    BATCH_BYTES,
+    FILE_COLUMN,
+    RESERVED,
+    Batch,
+    InputFile,
+    Piece,
+    combined,
+    data_columns,
+)
 from milkrun.tasks.load.conventions import Conventions
 from milkrun.tasks.load.formats import Spellings
 from milkrun.tasks.load.infer import TypeInference
@@ -24,9 +33,6 @@ from milkrun.tasks.load.rejects import Rejects
 from milkrun.tasks.load.spool import Spool
 from milkrun.tasks.load.summaries.whole_file import WholeFile
 from milkrun.tasks.load.target import Target
-
-# Handing such a file to another thread costs more than parsing it.
-_SMALL_FILE = 1 << 16
 
 
 class ParsedFiles:
@@ -106,8 +112,9 @@ class ParsedFiles:
 
     def _parsed(self) -> Iterator[pa.Table]:
         total = 0
-        are_small = sum(arrival.entry.size for arrival in self.arrivals) < _SMALL_FILE * len(self.arrivals)
-        parsed = in_parallel(self._parse, self._pieces(), 1 if are_small else CORES)
+        # Small files go to a thread together, about a batch at a time.
+        largest = max((arrival.entry.size for arrival in self.arrivals), default=0)
+        parsed = in_bunches(self._parse, self._pieces(), max(1, min(128, BATCH_BYTES // (largest + 1))))
         for number, batches in groupby(parsed, key=itemgetter(0)):
             whole = WholeFile(self.files[number], self.arrivals[number], self.rejects)
             for _, batch in batches:

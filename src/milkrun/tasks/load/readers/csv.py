@@ -3,10 +3,10 @@
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from threading import Lock
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,10 +14,10 @@ import pyarrow.csv
 
 from milkrun.core.text import count
 from milkrun.tasks.load.advice import Advice
-from milkrun.tasks.load.batches import DELIMITER, BadRow, Batch, InputFile, Piece, data_columns, placed
+from milkrun.tasks.load.batches import DELIMITER, BadRow, Batch, InputFile, Piece, data_columns, placed, placed_schema
 from milkrun.tasks.load.readers.cells import Row, heads_values
 from milkrun.tasks.load.readers.csv_head import BAD_QUOTES, Head, read_head
-from milkrun.tasks.load.readers.csv_syntax import LINE_END, Block, blocks, too_long
+from milkrun.tasks.load.readers.csv_syntax import LINE_END, Block, Grammar, blocks, too_long
 from milkrun.tasks.load.readers.header import SAMPLE_ROWS, with_rejected
 from milkrun.tasks.load.readers.limits import LONGEST_RECORD, MOST_COLUMNS
 from milkrun.tasks.load.readers.strays import tidied
@@ -88,7 +88,7 @@ class _Parser:
         self._grammar, self._names, self._source = head.grammar, head.layout.names, source
         self._header_width, self._spare = len(head.layout.cells), head.layout.spare
         self._first_line = head.line
-        self._schema = pa.schema([(name, pa.string()) for name in self._names])
+        self._arrow = _arrow_settings(tuple(self._names), head.grammar, quoted_nulls)
         self._quoted_nulls, self._starts_quoted = quoted_nulls, head.starts_quoted
 
     def has_empty_field(self, block: Block) -> bool:
@@ -162,31 +162,49 @@ class _Parser:
 
     def _fields(self, data: bytes) -> pa.Table:
         if not data:
-            return self._schema.empty_table()
+            return self._arrow.fields.empty_table()
         data = self._grammar.unpadded(data)
         if data.startswith(BOM_UTF8):  # Here it is part of a value, but Arrow drops the first that it sees.
             data = BOM_UTF8 + data
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(
-                delimiter=self._grammar.delimiter,
-                quote_char='"' if self._grammar.quotes else False,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=self._schema,
-                check_utf8=False,
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=self._quoted_nulls,
-            ),
+            self._arrow.parsing,
+            self._arrow.converting,
         )
 
     def _placed(self, fields: pa.Table, lines: pa.Array) -> pa.Table:
-        rows = placed(fields.schema, fields.columns, self._source.number, lines)
-        return rows.replace_schema_metadata({DELIMITER: self._grammar.delimiter})
+        return placed(self._arrow.placed, fields.columns, self._source.number, lines)
+
+
+class _ArrowSettings(NamedTuple):
+    fields: pa.Schema
+    placed: pa.Schema
+    parsing: pyarrow.csv.ParseOptions
+    converting: pyarrow.csv.ConvertOptions
+
+
+# The files of a feed share them, and they cost as much to make as a small file does to parse.
+@lru_cache(maxsize=4)
+def _arrow_settings(names: tuple[str, ...], grammar: Grammar, quoted_nulls: bool) -> _ArrowSettings:
+    fields = pa.schema([(name, pa.string()) for name in names])
+    return _ArrowSettings(
+        fields,
+        placed_schema(fields).with_metadata({DELIMITER: grammar.delimiter}),
+        pyarrow.csv.ParseOptions(
+            delimiter=grammar.delimiter,
+            quote_char='"' if grammar.quotes else False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=fields,
+            check_utf8=False,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=quoted_nulls,
+        ),
+    )
 
 
 def _may_have_blank_rows(rows: pa.Table) -> bool:

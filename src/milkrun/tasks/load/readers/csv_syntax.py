@@ -80,8 +80,10 @@ class Grammar:
         text = record.decode(errors="replace")
         if not self.quotes or '"' not in text:
             return text.rstrip("\r\n").split(self.delimiter, most)
-        parts = self._cell.split(text, most)
-        return [
+        # The fields before the first quote need no pattern.
+        *plain, opening = text[: text.index('"')].split(self.delimiter, most)
+        parts = self._cell.split(text[text.index('"') - len(opening) :], most)
+        return plain + [
             quoted.replace('""', '"') if quoted else bare or ""
             for quoted, bare in zip(parts[1::3], parts[2::3], strict=True)
         ]

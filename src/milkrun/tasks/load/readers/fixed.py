@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
-from milkrun.tasks.load.batches import BadRow, Batch, InputFile, Piece, placed
+from milkrun.tasks.load.batches import BadRow, Batch, InputFile, Piece, placed, placed_schema
 from milkrun.tasks.load.readers.cells import (
     Row,
     bare_name,
@@ -144,7 +144,10 @@ def _parse(
     cells = (pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(texts, left, right)) for left, right in spans)
     columns = [pc.if_else(pc.equal(column, ""), None, column) for column in cells]
     return Batch(
-        placed([pa.field(name, pa.string()) for name in names], columns, source.number, lines.filter(is_good)), bad
+        placed(
+            placed_schema(pa.field(name, pa.string()) for name in names), columns, source.number, lines.filter(is_good)
+        ),
+        bad,
     )
 
 

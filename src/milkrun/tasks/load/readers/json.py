@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.core.parallel import in_parallel
-from milkrun.tasks.load.batches import CANONICAL, LINE, OWN_TYPE, BadRow, Batch, InputFile, Piece, placed
+from milkrun.tasks.load.batches import CANONICAL, LINE, OWN_TYPE, BadRow, Batch, InputFile, Piece, placed, placed_schema
 from milkrun.tasks.load.readers.json_records import OBJECT, Records, find_records, repeated_key
 from milkrun.tasks.load.readers.limits import DEEPEST_NESTING, PIECE_CELLS, column_names, require_width, too_deep
 from milkrun.tasks.load.readers.text import as_utf8
@@ -59,7 +59,7 @@ def _batch(rows: pa.Table, fields: list[pa.Field], source: InputFile, bad: list[
         if list(field.metadata or {}) == [CANONICAL] and pc.any(pc.match_substring(text, "E")).as_py():
             text = pc.replace_substring_regex(text, r"^(-?[\d.]+)E", r"\1e")  # In CSV, `1E5` may be a code.
         columns.append(text)
-    return Batch(placed(fields, columns, source.number, rows[LINE]), bad)
+    return Batch(placed(placed_schema(fields), columns, source.number, rows[LINE]), bad)
 
 
 class _SplitRecords(NamedTuple):

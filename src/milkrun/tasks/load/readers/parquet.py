@@ -15,7 +15,7 @@ from pyarrow import types
 
 from milkrun.core.errors import MilkrunError
 from milkrun.core.units import ByteSize
-from milkrun.tasks.load.batches import BATCH_BYTES, OWN_TYPE, Batch, InputFile, Piece, placed
+from milkrun.tasks.load.batches import BATCH_BYTES, OWN_TYPE, Batch, InputFile, Piece, placed, placed_schema
 from milkrun.tasks.load.readers.compression import damaged
 from milkrun.tasks.load.readers.limits import (
     DEEPEST_NESTING,
@@ -187,7 +187,7 @@ def _batch(rows: pa.RecordBatch, fields: list[pa.Field], first: int, source: Inp
                 f'{source.name}: the {values.type} column "{field.name}" cannot be read as text ({error}); '
                 "write it as a string, such as hex, or leave it out"
             ) from error
-    return Batch(placed(fields, columns, source.number, pa.arange(first, first + len(rows))))
+    return Batch(placed(placed_schema(fields), columns, source.number, pa.arange(first, first + len(rows))))
 
 
 def _text(values: pa.Array) -> pa.Array:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from python_calamine import CalamineSheet, CellError
 
-from milkrun.tasks.load.batches import CANONICAL, LINE, OWN_TYPE, InputFile, placed
+from milkrun.tasks.load.batches import CANONICAL, LINE, OWN_TYPE, InputFile, placed, placed_schema
 from milkrun.tasks.load.readers.cells import Row, is_blank
 from milkrun.tasks.load.readers.header import SAMPLE_ROWS, TableLayout
 from milkrun.tasks.load.readers.limits import PIECE_CELLS
@@ -52,7 +52,7 @@ def sheet_table(sheet: CalamineSheet, layout: TableLayout, source: InputFile) ->
     columns = [column.spelled(mark) for _, column, mark in marked]
     fields = [pa.field(name, pa.string(), metadata=column.metadata(mark)) for name, column, mark in marked]
     first = layout.header_line + 1
-    table = placed(fields, columns, source.number, pa.arange(first, first + len(columns[0])))
+    table = placed(placed_schema(fields), columns, source.number, pa.arange(first, first + len(columns[0])))
     filled = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False) for column in columns))
     if len(layout.names) - len(layout.spare) == 1:  # As in CSV, the gaps in a single column are NULLs.
         filled = pc.less_equal(table[LINE], pc.max(table[LINE].filter(filled)))

@@ -19,6 +19,8 @@ _WINDOW = 2 * FOOTER_ROWS
 _LABELS = 4
 _IS_TOTAL = re.compile(TOTAL).search
 _DIGITS = re.compile(r"\d+")
+# Not a word, a code or a date.
+_MAY_BE_FIGURE = re.compile(r"\D{0,5}\d[\d.,'’\s]*+\D{0,5}").fullmatch
 _EITHER_MARK = re.compile(r",|\.\d{3}").search
 _NEGATIVE = re.compile("[-−(]").search
 
@@ -69,7 +71,7 @@ class Screen:
         if not (head := self._head) or self._count < 3:
             return False
         first = self._first
-        if any(map(_IS_TOTAL, first)):
+        if _names_a_total(first):
             return True
         if has_own_key(first, self._row(head, 1, 1)):
             return False
@@ -96,9 +98,8 @@ class Screen:
             return True
         if last[0].count(" ") > first[0].count(" ") + 3:
             return True
-        for top, cell in zip(first, last, strict=True):
-            if _IS_TOTAL(cell) or _clashes(top, cell) or _clashes(cell, top):
-                return True
+        if _names_a_total(last) or any(map(_clash, first, last)):
+            return True
         above = self._row(tail, len(tail) - 2, 1)
         if first[0] == above[0] and may_be_trailer(last, self._row(tail, len(tail) - 2), self._count - 1):
             return True
@@ -132,7 +133,7 @@ class Screen:
             if not (stated := _figures(cell)):
                 continue
             figures += 1
-            cells = [text.strip() for text in rows.column(place)[max(0, at - _WINDOW) : at].to_pylist() if text][::-1]
+            cells = list(filter(None, reversed(rows.column(place)[max(0, at - _WINDOW) : at].to_pylist())))
             is_signed = bool(_NEGATIVE("".join([cell, *cells])))
             if is_signed and position > _WINDOW:
                 self._to_add_up += [(place, position, *each) for each in stated]
@@ -143,7 +144,7 @@ class Screen:
 
 def _figures(cell: str) -> list[tuple[str, Figure]]:
     """Under each decimal mark that it may have. Zero says nothing."""
-    if not _DIGITS.search(cell) or kind_of(cell) == "moment":
+    if not _MAY_BE_FIGURE(cell):
         return []
     marks = ".," if _EITHER_MARK(cell) else "."
     return [(mark, found) for mark in marks if (found := figure(cell, mark)) and found.value]
@@ -154,14 +155,20 @@ def _first_gap(cells: pa.ChunkedArray) -> int:
     return int(top.index(None) if None in top else pc.indices_nonzero(cells.is_null())[0].as_py())
 
 
-def _clashes(words: str, value: str) -> bool:
+def _names_a_total(row: list[str]) -> bool:
+    return "total" in (text := " ".join(row).lower()) and bool(_IS_TOTAL(text))
+
+
+def _clash(one: str, other: str) -> bool:
+    """Whether one is words, and the other a number or a date."""
+    words, value = (other, one) if _DIGITS.search(one) else (one, other)
     return bool(words and not _DIGITS.search(words) and kind_of(value))
 
 
 def _may_be_sum(stated: Figure, cells: list[str], mark: str, is_signed: bool, of_a_group: bool) -> bool:
     """The cells are those beside it, the nearest first."""
     slack, total = len(cells) * ONE // 10**stated.decimals // 2 if stated.decimals else 0, 0
-    for number, total in enumerate(accumulate(part.value for text in cells if (part := figure(text, mark)))):
+    for number, total in enumerate(accumulate(part.value for text in cells if (part := figure(text.strip(), mark)))):
         if of_a_group and number and abs(total - stated.value) <= slack:
             return True
         if total > stated.value + slack and not is_signed:
