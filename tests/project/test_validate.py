@@ -105,6 +105,11 @@ tasks:
     assert project.sql("from t") == [("no", "00501", "0.1", "1:30")]
 
 
+def test_a_list_as_a_key_of_a_merged_mapping_is_a_problem_like_any_other(project):
+    project.pipeline("<<: {[]}")
+    assert "p.yml:1: " in project.cli("validate", code=2).err
+
+
 def test_the_wall_clock_is_allowed_where_the_line_says_so(project):
     project.pipeline("tasks:\n  a:\n    sql: select current_date, now() -- wall clock")
     assert "no problems" in project.cli("validate").out

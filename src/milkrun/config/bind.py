@@ -150,7 +150,7 @@ class ModelReader:
     def _value(self, node: Node, expected: inspect.Type, path: KeyPath) -> Any:
         if len(self.problems) > MAX_PROBLEMS:
             return _INVALID
-        if isinstance(node, MappingNode) and any(not isinstance(key, ScalarNode) for key, _ in node.value):
+        if isinstance(node, MappingNode) and any(not isinstance(key, ScalarNode) for key, _ in entries(node)):
             return self._refuse(path, "YAML reads this as a mapping; put quotes around a value that holds {{ … }}")
         match expected:
             case inspect.Metadata():
