@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import permutations
 from pathlib import Path
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -22,13 +23,16 @@ from milkrun.core.dateformats import date_pattern
 from milkrun.core.errors import MilkrunError
 from milkrun.core.units import ByteSize, Duration, Margin, Rate
 from milkrun.delivery.channels.mail import MailChannel
+from milkrun.delivery.render.formats import formatted
 from milkrun.integrations.snowflake_tasks.importer.write import import_script
 from milkrun.resources import Resources
 from milkrun.tasks.command_output import lines_of
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.discover import local_sources
+from milkrun.tasks.load.file_names import FeedNames, natural_key, sign
 from milkrun.tasks.load.ledger import LedgerEntry
 from milkrun.tasks.load.prepare import prepare
+from milkrun.tasks.load.readers import cell_formats
 from milkrun.tasks.load.target import Target, type_declared_as
 from milkrun.warehouses.duckdb.dialect import DUCKDB
 from milkrun.warehouses.types import TableName
@@ -123,6 +127,31 @@ def snowflake_script(data):
     with empty_project() as environment:
         (path := environment.root / "script.sql").write_bytes(data)
         import_script(environment, path)
+
+
+@target("x_31-12-2026_0930pm.csv\nx_1Jan27 (1).csv\n2027/03/Q1_part_10.csv")
+def file_names(data):
+    names = [name[:255] for name in data.decode(errors="replace").split("\n")[:5]]
+    feed = FeedNames(names)
+    for one, other in permutations(names, 2):
+        feed.compare(one, other)
+        sign(natural_key(one), natural_key(other))
+
+
+@target(
+    '#,##0.00 "CHF";[Red](0.0%);-',
+    "yyyy-mm-dd h:mm:ss.000 AM/PM",
+    b"\x09\x08\x02\x00\x00\x06\x1e\x04\x0a\x00\xa4\x00\x05\x00\x000 CHF\x0a\x00\x00\x00",
+    b"\x2c\x0c\xa4\x00\x03\x00\x00\x000\x00 \x00h\x00",
+    b"<numFmt formatCode='0 kWh'/>",
+)
+def number_formats(data):
+    """As reports show them, and as workbooks store them."""
+    code = data.decode(errors="replace")
+    for kind, text in (("decimal", "-1234.565"), ("integer", "0"), ("timestamp", "2024-02-29 13:05:09.25")):
+        formatted(text, kind, code)
+    assert len(cell_formats._plain_xls(data)) == len(cell_formats._plain_xlsb(data)) == len(data)
+    cell_formats._plain_xml(data)
 
 
 def load(data, name, **keys):

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from threading import get_ident
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -17,16 +18,22 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], threads: int = CORES
     if threads == 1:
         yield from map(work, items)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor, wait
 
     ahead: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool, owner = ThreadPoolExecutor(threads), get_ident()
+    try:
         for item in items:
             ahead.append(pool.submit(work, item))
             if len(ahead) > threads:
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+    finally:
+        # After an error the garbage collector may end this, in any thread. Joining a thread there can deadlock.
+        pool.shutdown(wait=False)
+        if get_ident() == owner:
+            wait(ahead)
 
 
 def in_bunches(work: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
