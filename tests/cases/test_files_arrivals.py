@@ -1,5 +1,6 @@
 """Which files load, when, and in what order."""
 
+import gzip
 import os
 import subprocess
 import sys
@@ -61,6 +62,20 @@ def test_a_copy_under_another_name_stops_the_load_and_each_advice_works(shop, wh
     assert "sales (1).csv has the same contents as sales.csv" in refused and "duplicates: skip" in refused
     load_as_advised(shop, files, choice)
     assert total(shop) == right
+
+
+@pytest.mark.parametrize("is_later", [False, True])
+def test_a_file_that_comes_again_compressed_stops_the_load(shop, is_later):
+    files = [arrive(shop, "sales.csv", SALES), arrive(shop, "sales.csv.gz", gzip.compress(SALES.encode()))]
+    if is_later:
+        milkrun.Project(shop.root).load(files.pop(0), "t")
+    assert "sales.csv.gz may be sales.csv in another form" in refusal(shop, files)
+    assert load_as_advised(shop, files) == {"duplicates": "load"} and total(shop) == 700
+
+
+def test_numbered_parts_with_as_many_rows_are_no_copies(project):
+    files = [arrive(project, "sales.001", SALES), arrive(project, "sales.002", "id,amount\n3,1\n4,2\n")]
+    assert load_as_advised(project, files) == {} and total(project) == 353
 
 
 def test_a_skipped_copy_is_mentioned_once_stays_out_of_a_reload_and_loads_once_it_is_corrected(shop):

@@ -234,10 +234,36 @@ def beside_other_data(sheet):
 def test_only_rows_that_are_totals_for_certain_are_marked(project, monkeypatch, fill, lines):
     marked, tidied = [], workbook_reader.tidied
 
-    def noting(*arguments, marked_totals):
-        marked.append(marked_totals)
-        return tidied(*arguments, marked_totals=marked_totals)
+    def noting(*arguments, **marks):
+        marked.append(marks["marked_totals"])
+        return tidied(*arguments, **marks)
 
     monkeypatch.setattr(workbook_reader, "tidied", noting)
     project.cli("load", project.write("a.xlsx", written(fill)), "--table", "t", code=None)
     assert marked == [lines]
+
+
+def summed(*groups, blank_lines=0):
+    def fill(sheet):
+        sheet.write_row(0, 0, ["team", "people"])
+        line = 1
+        for group in groups:
+            for at, people in enumerate(group, line):
+                sheet.write_row(at, 0, ["abcdefghijklmnop"[at], people])
+            first, last = line + 1, line + len(group)
+            line = last + blank_lines + 1
+            sheet.write(line - 1, 0, "Summe")
+            sheet.write_formula(line - 1, 1, f"=SUM(B{first}:B{last})", None, sum(group))
+
+    return written(fill)
+
+
+@pytest.mark.parametrize("groups", [[[1, 2]], [[3, 5, 2]], [[1, 2], [2, 2]]])
+def test_a_sum_formula_stops_the_load_however_plain_its_figures(project, load, groups):
+    assert "looks like a total" in load(summed(*groups), code=1)
+    assert load_as_advised(project, [project.root / "a.xlsx"]) == {"totals": "drop"}
+    assert project.sql("select people from t") == [(people,) for group in groups for people in group]
+
+
+def test_a_sum_formula_below_a_blank_line_is_left_out(load):
+    assert load(summed([1, 2], blank_lines=1)) == [("b", 1), ("c", 2)]

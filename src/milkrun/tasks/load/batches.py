@@ -62,7 +62,9 @@ class TableFrame(NamedTuple):
     # How many empty columns stand to its left. The `raw` of a bad row has them.
     margin: int
     # The lines that the file itself calls totals.
-    marked_totals: Collection[int]
+    marked_totals: Collection[int] = ()
+    # The lines whose formula adds up the cells above. That is no coincidence, but they may be data.
+    marked_sums: Collection[int] = ()
 
 
 class Batch(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from milkrun.config.model.load import Load
+from milkrun.config.model.load import COMPRESSIONS, FORMATS, Load
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival, LoadPlan
@@ -63,8 +63,8 @@ def refuse_stale_copies(spec: Load, known: Sequence[LedgerEntry], plan: LoadPlan
             )
 
 
-def refuse_twins(spec: Load, read: Sequence[LedgerEntry]) -> None:
-    """Among the files of one load, once their rows are counted."""
+def refuse_twins(spec: Load, known: Sequence[LedgerEntry], read: Sequence[LedgerEntry]) -> None:
+    """What shows only once the rows of a load's files are counted."""
     if spec.mode == "merge" or spec.duplicates == "load":
         return
     first: dict[tuple[str, str], str] = {}
@@ -72,6 +72,28 @@ def refuse_twins(spec: Load, read: Sequence[LedgerEntry]) -> None:
         if entry.row_count and first.setdefault(entry.contents, entry.file) != entry.file:
             original, copy = sorted((first[entry.contents], entry.file), key=natural_key)
             raise _refusal(f"{copy} has the same contents as {original}")
+    # Other bytes, as when sales.csv is archived as sales.csv.gz, or also sent as sales.xlsx.
+    fresh = {entry.file for entry in read}
+    staying = [entry for entry in known if entry.file not in fresh and spec.mode == "append"]
+    forms = {(_stem(entry.file), entry.row_count): entry.file for entry in staying}
+    for entry in read:
+        if (
+            entry.row_count
+            and (other := forms.setdefault((_stem(entry.file), entry.row_count), entry.file)) != entry.file
+        ):
+            raise refusal(
+                f"{entry.file} may be {other} in another form: it has that name and as many rows, which would count "
+                'twice. If it is, take it away, or let "pattern" match only one of the endings',
+                [Advice("if it has other rows", {"duplicates": "load"})],
+            )
+
+
+def _stem(file: str) -> str:
+    """Without the endings of a format and a compression."""
+    for endings in (COMPRESSIONS, (*FORMATS, ".txt")):
+        name, dot, ending = file.rpartition(".")
+        file = name if dot + ending.lower() in endings else file
+    return file
 
 
 def _refusal(problem: str) -> MilkrunError:

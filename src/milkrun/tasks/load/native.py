@@ -35,7 +35,7 @@ def transfer(
                 context.progress(f"loading file {number + 1:,} of {len(arrivals):,}")
                 rows = reader.read(arrival, number)
                 loaded.append(arrival.entry._replace(row_count=rows, purge="due" if spec.purge else ""))
-            refuse_twins(spec, loaded)
+            refuse_twins(spec, known, loaded)
             superseded = sum(entry.row_count for entry in loaded) - reader.distinct_keys() if spec.key else 0
             with committing(warehouse, target, known):
                 writer = TableWriter(warehouse, spec, target)

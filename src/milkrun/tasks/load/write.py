@@ -221,7 +221,7 @@ def transfer(
             "\n".join([f"every file was skipped, so there is nothing to make up {target.name}", *losses[:20]])
         )
     loaded = _entries(spec, prepared) if prepared else []
-    refuse_twins(spec, loaded)
+    refuse_twins(spec, known, loaded)
     if prepared:
         _refuse_order_by_text(spec, prepared.plan)
     context.progress(f"writing to {target.name}")

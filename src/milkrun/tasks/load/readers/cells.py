@@ -112,3 +112,8 @@ def _kinds_below(row: Row, below: Sequence[Row]) -> list[tuple[str, str]]:
 def is_underline(row: Row) -> bool:
     """As sqlcmd and psql print below a header. A dash in each cell may be a row with no values."""
     return bool(_UNDERLINE.fullmatch("".join(row.cells))) and any(len(cell.strip()) > 2 for cell in row.cells)
+
+
+def is_record_type(cell: str) -> bool:
+    """Whether it may be the code that tells header, detail and trailer records apart."""
+    return bool(re.fullmatch(r"[A-Z]{1,3}|[0-9]{1,2}", cell))

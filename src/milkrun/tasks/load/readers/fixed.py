@@ -17,6 +17,7 @@ from milkrun.tasks.load.readers.cells import (
     fits_columns,
     heads_values,
     is_like_data,
+    is_record_type,
     is_underline,
     kind_of,
 )
@@ -84,6 +85,14 @@ def _header(rows: Sequence[Row], source: InputFile) -> tuple[int, int]:
             )
     if height:
         return 0, height
+    if source.spec.skip_rows is None and _starts_with_header_record(rows):
+        raise refusal(
+            f"{source.name}:{rows[0].line}: this line has another record type than those below it",
+            [
+                Advice("if it is a header record", {"skip_rows": rows[0].line, "header": False}),
+                Advice("if it is data", {"header": False}),
+            ],
+        )
     if is_like_data(rows[0], rows[1:]) or (len(rows) == 1 and any(map(kind_of, rows[0].cells))):
         return 0, 0
     ways = [Advice("if it is data", {"header": False}), Advice("if it is a header", {"header_rows": 1})]
@@ -95,6 +104,15 @@ def _header(rows: Sequence[Row], source: InputFile) -> tuple[int, int]:
         keys = {"skip_rows": header.line - 1, "header_rows": 1}
         ways = [Advice(f"if the header is line {header.line}", keys), *ways] if heads[-1] else ways[::-1]
     raise refusal(problem, ways)
+
+
+def _starts_with_header_record(rows: Sequence[Row]) -> bool:
+    """As with H, D, D and T. The last line may be a trailer."""
+    first, *others = (row.cells[0].strip() for row in rows)
+    if not others or first in others or not all(map(is_record_type, (first, *others))):
+        return False
+    # A few lines whose codes all differ, such as 1, 2 and 3, are data.
+    return others.count(others[0]) >= max(2, len(others) - 1) or (first[0], others[-1][0]) == ("H", "T")
 
 
 def _whole_lengths(header: Sequence[Row], data: Sequence[Row], spans: Sequence[tuple[int, int]]) -> list[range]:

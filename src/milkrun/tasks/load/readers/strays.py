@@ -23,21 +23,25 @@ _Found = Iterator[tuple[int, str]]
 
 
 def tidied(
-    pieces: Iterable[Piece], layout: TableLayout, source: InputFile, marked_totals: Collection[int] = ()
+    pieces: Iterable[Piece],
+    layout: TableLayout,
+    source: InputFile,
+    marked_totals: Collection[int] = (),
+    marked_sums: Collection[int] = (),
 ) -> Iterator[Piece]:
-    """The pieces have a column for each of the layout's names. `marked_totals` are lines that the file calls totals."""
-    strays = _LayoutRows(layout, source, marked_totals)
+    """The pieces have a column for each of the layout's names. The marks are as in `TableFrame`."""
+    spare = set(layout.spare)
+    margin = next((place for place, name in enumerate(layout.names) if name not in spare), 0)
+    strays = _LayoutRows(layout, source, TableFrame(margin, marked_totals, marked_sums))
     return (partial(strays.sorted_out, piece) for piece in pieces)
 
 
 class _LayoutRows:
-    def __init__(self, layout: TableLayout, source: InputFile, marked_totals: Collection[int]) -> None:
+    def __init__(self, layout: TableLayout, source: InputFile, frame: TableFrame) -> None:
         self._layout = layout
         self._source = source
         self._labels = {name: cell for name, cell in zip(layout.names, layout.cells, strict=False) if cell.strip()}
-        spare = set(layout.spare)
-        margin = next((place for place, name in enumerate(layout.names) if name not in spare), 0)
-        self._frame = TableFrame(margin, marked_totals)
+        self._frame = frame
 
     def sorted_out(self, piece: Piece) -> Batch:
         batch = piece()

@@ -52,8 +52,10 @@ def read_workbook(file: BinaryIO, source: InputFile) -> Iterator[Piece]:
     # Cut evenly, so that the last piece has enough rows to tell a total by.
     height = len(table) // (1 + len(table) * table.num_columns // PIECE_CELLS) + 1
     pieces = (partial(Batch, table.slice(start, height)) for start in range(0, max(len(table), 1), height))
-    lines = _whole_rows_among(marks, table, first_column=sheet.start[1] + 1 if sheet.start else 1)
-    return with_rejected(tidied(pieces, layout, source, marked_totals=lines), layout)
+    proofs = [mark for mark in marks if mark.is_proof]
+    totals = _whole_rows_among(proofs, table, first_column=sheet.start[1] + 1 if sheet.start else 1)
+    sums = [mark.line for mark in marks if not mark.is_proof]
+    return with_rejected(tidied(pieces, layout, source, marked_totals=totals, marked_sums=sums), layout)
 
 
 def _kind(file: BinaryIO, source: InputFile) -> str:

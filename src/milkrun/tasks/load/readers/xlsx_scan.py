@@ -32,7 +32,7 @@ _SHARED = re.compile(rb"""\st=["']s["'][^>]*+>\s*<v>(\d{1,12})""")
 _NO_RESULT = re.compile(rb"<f(?:\s[^>]*+(?<=/)>|[^>]*+>[^<]*+</f>)\s*+(<v\s*/>|<v></v>)?\s*</c>")
 _FORMULA = re.compile(rb"<f[\s>/]")
 _TRUE_RESULT = re.compile(rb"<f(?:\s[^>]*+(?<=/)>|[^>]*+>[^<]*+</f>)\s*+<v>(?!0</v>|</v>)")
-_SUBTOTAL = re.compile(rb"<f(?:\s[^>]*+)?>SUBTOTAL\((?:9|109), ?\$?([A-Z]+)\$?\d+:\$?\1\$?(\d{1,12})\)</f>")
+_SUM = re.compile(rb"<f(?:\s[^>]*+)?>(SUBTOTAL\((?:9|109), ?|SUM\()\$?([A-Z]+)\$?\d+:\$?\2\$?(\d{1,12})\)</f>")
 _TYPED_NUMBER = re.compile(rb"""<c\s(?![^>]*\bt=["'](?:s|str|inlineStr)["'])[^>]*+(?<!/)>\s*+<v>""")
 _RANGE = re.compile(r"([A-Z]+)\d+:([A-Z]+)(\d{1,12})")
 
@@ -40,7 +40,9 @@ _RANGE = re.compile(r"([A-Z]+)\d+:([A-Z]+)(\d{1,12})")
 class MarkedTotal(NamedTuple):
     line: int
     # Those that the mark holds for, counted from 1.
-    columns: range
+    columns: range = range(1, 1 << 20)
+    # SUM proves less: the payout at the end of a statement is a sum of the rows above, and is data.
+    is_proof: bool = True
 
 
 class XlsxSurvey:
@@ -84,7 +86,7 @@ class XlsxSurvey:
             raise no_result(f"{self._where(name)}: every formula was saved as 0, to be calculated when it is opened")
 
     def marked_totals(self, name: str) -> list[MarkedTotal]:
-        marks = [MarkedTotal(line, range(1, 1 << 20)) for line in self._formulas[name].subtotal_lines]
+        marks = list(self._formulas[name].totals)
         with self._opened() as archive:
             for part in _linked_parts(archive, self._parts[name], "/table").values():
                 table = ElementTree.fromstring(archive.read(part))
@@ -133,28 +135,25 @@ class _Formulas:
     def __init__(self) -> None:
         self.exist = self.have_true_result = False
         self.without_result = ""
-        self.subtotal_lines: set[int] = set()
+        self.totals: list[MarkedTotal] = []
 
     def noted(self, data: bytes) -> bytes:
         if _FORMULA.search(data):
             self.exist = True
             self.have_true_result = self.have_true_result or bool(_TRUE_RESULT.search(data))
             self.without_result = self.without_result or _first_without_result(data)
-            if b"SUBTOTAL(" in data:
-                self.subtotal_lines.update(_subtotal_lines(data))
+            if b">SU" in data:
+                self.totals += _summing_rows(data)
         return data
 
 
-def _subtotal_lines(data: bytes) -> Iterator[int]:
-    """Rows that add up their own column as far as the row above, and have no number typed in.
-
-    SUM proves less: the payout at the end of a statement is a sum of the rows above, and is data.
-    """
+def _summing_rows(data: bytes) -> Iterator[MarkedTotal]:
+    """Rows that add up their own column above them, and have no number typed in."""
     for row in data.split(b"</row>"):
-        if (found := _SUBTOTAL.search(row)) and not _TYPED_NUMBER.search(row):
+        if (found := _SUM.search(row)) and not _TYPED_NUMBER.search(row):
             place = _CELL.match(row, row.rfind(b"<c", 0, found.start()))
-            if place and place[1] == found[1] and int(place[2]) == int(found[2]) + 1:
-                yield int(place[2])
+            if place and place[1] == found[2] and (distance := int(place[2]) - int(found[3])) > 0:
+                yield MarkedTotal(int(place[2]), is_proof=found[1] != b"SUM(" and distance == 1)
 
 
 def _whole_rows(archive: ZipFile, part: str, where: str, stop: Stop) -> Iterator[bytes]:

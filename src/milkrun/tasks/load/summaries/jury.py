@@ -203,9 +203,11 @@ class Jury:
             self._verdicts |= run
 
     def _tally(self, sums: Sums, position: int, starts: list[int], signs: list[str]) -> Tally | None:
-        return sums.tally(
+        tally = sums.tally(
             position, self._cells[position], starts, is_odd=is_odd(signs), has_key=self._has_own_key(position)
         )
+        # A formula leaves no room for a coincidence, however plain the sum.
+        return tally._replace(odds=CERTAIN**2) if tally and tally.adds_up and position in self._rows.summed else tally
 
     def _has_own_key(self, position: int) -> bool:
         self._fetch([position])

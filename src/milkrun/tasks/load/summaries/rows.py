@@ -10,7 +10,7 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milkrun.tasks.load.batches import CANONICAL, DELIMITER, LINE, OWN_TYPE, BadRow, InputFile, data_columns
+from milkrun.tasks.load.batches import CANONICAL, DELIMITER, LINE, OWN_TYPE, BadRow, InputFile, TableFrame, data_columns
 from milkrun.tasks.load.readers.strays import REPEATS_HEADER
 from milkrun.tasks.load.rejects import raw_text
 from milkrun.tasks.load.summaries.figures import Reading, any_figure, readings
@@ -23,7 +23,9 @@ _HAS_VALUE = re.compile(r"(?i)(?!n/?a$)\W*\w").match
 class FileRows:
     """Rows are known by their position, and columns by their place. The batches are read one column at a time."""
 
-    def __init__(self, batches: Iterable[pa.Table], bad: Sequence[BadRow], margin: int, source: InputFile) -> None:
+    def __init__(
+        self, batches: Iterable[pa.Table], bad: Sequence[BadRow], frame: TableFrame, source: InputFile
+    ) -> None:
         self._batches, self._spec = batches, source.spec
         self.usual_total, self.has_table = source.usual_total, bool(source.table_columns)
         parts = ((rows.schema, data_columns(rows), _copy(rows[LINE])) for rows in batches)
@@ -33,11 +35,12 @@ class FileRows:
         self.delimiter: str = (self._schema.metadata or {}).get(DELIMITER, b",").decode()
         self._headers = [row.line for row in bad if row.reason == REPEATS_HEADER]
         self._bad = {row.line: row for row in bad if row.reason != REPEATS_HEADER}
-        self._bad_cells = {line: self._split(row.raw, margin) for line, row in self._bad.items()}
+        self._bad_cells = {line: self._split(row.raw, frame.margin) for line, row in self._bad.items()}
         self.lines = pa.chunked_array([*lines, pa.array(self._bad, pa.int64())]).combine_chunks()
         self._order = pc.sort_indices(self.lines) if self._bad else None
         self.lines = self.lines.take(self._order) if self._bad else self.lines
         self.misfits = self.positions_of(self._bad)
+        self.summed = self.positions_of(frame.marked_sums)
         # Their cells have shifted.
         self.too_wide = self.positions_of(
             [line for line, cells in self._bad_cells.items() if len(cells) > len(self.names)]

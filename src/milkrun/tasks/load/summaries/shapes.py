@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milkrun.tasks.load.readers.cells import kind_of
+from milkrun.tasks.load.readers.cells import is_record_type, kind_of
 from milkrun.tasks.load.summaries.rows import FileRows, where
 
 WIDTH = "it has another width than the table"
@@ -20,6 +20,7 @@ PROSE = "it reads like a note"
 NAMED = "it is called a total"
 FAMILIAR = "the table's earlier files had a total of that name"
 RECORD = "it has another record type than the rows above"
+COUNTING = "it starts with the count of the rows"
 BELOW = "it stands below a total or a note"
 APART = "a blank line sets it apart"
 
@@ -37,7 +38,6 @@ _PATTERNS = [re.compile(pattern).search for pattern in (_IN_ANY_COLUMN | _IN_FIR
 _SURELY_PROSE = re.compile(r"©|[-=_~#*]{2}|(?:\S+ ){7}.*[a-z]{3}[.!]$").match
 _ONLY_THE_WORD = re.compile(rf"(?i)\W*(?:grand |sub[ -]?)?{TOTAL[4:]}\W*").fullmatch
 _DIGITS, _COUNT = re.compile(r"\d+"), re.compile("[0-9]{1,18}").fullmatch
-_RECORD_TYPE = re.compile(r"[A-Z]{1,3}|[0-9]{1,2}").fullmatch
 
 # A subtotal may have a total, a trailer and a note below it.
 _LABELS = 4
@@ -71,10 +71,19 @@ def has_own_key(cells: Sequence[str], above: Sequence[str]) -> bool:
 
 def may_be_trailer(cells: Sequence[str], above: Sequence[str], rows: int) -> bool:
     """Whether it starts with another code than the row before it, and has what may be the count of the rows."""
-    if len(cells) < 3 or cells[0] == above[0] or cells[0] != cells[0].upper() or not _RECORD_TYPE(above[0]):
+    if len(cells) < 3 or cells[0] == above[0] or cells[0] != cells[0].upper() or not is_record_type(above[0]):
         return False
     numbers = [[int(cell) if _COUNT(cell) else -1 for cell in row[1:]] for row in (cells, above)]
-    return any(rows <= own <= 2 * rows + 2 and own != other + 1 for own, other in zip(*numbers, strict=False))
+    pairs = zip(*numbers, strict=False)
+    return _starts_with_count(cells, above, rows) or any(
+        rows <= own <= 2 * rows + 2 and own != other + 1 for own, other in pairs
+    )
+
+
+def _starts_with_count(cells: Sequence[str], above: Sequence[str], rows: int) -> bool:
+    """In fixed-width text a trailer has fields of its own, so its count and its sum run into each other."""
+    padded = re.compile(rf"00+(?:{rows}|{rows + 1}|{rows + 2})0").match
+    return bool(padded("".join(cells[1:]))) and not "".join(above[1:]).startswith("00")
 
 
 def traits_of(rows: FileRows, end: int, most: int) -> Iterator[Trait]:
@@ -90,6 +99,7 @@ def traits_of(rows: FileRows, end: int, most: int) -> Iterator[Trait]:
     apart = [at for at in rows.below_blank_lines if at < end]
     yield Trait(APART, apart)
     yield Trait("", [*(at - 1 for at in apart), end - 1] if apart else [])
+    yield Trait("", sorted(at for at in rows.summed if at < end))
     for place in range(len(rows.names)):
         cells = rows.column(place)[:end]
         yield from rare(GAP, cells.is_null())
@@ -102,7 +112,9 @@ def traits_of(rows: FileRows, end: int, most: int) -> Iterator[Trait]:
             yield from rare(FAMILIAR, pc.equal(cells, rows.usual_total))
             if end > 2 and pc.count_distinct(cells[:-1], mode="all").as_py() == 1:
                 (_, above, _), (_, last, _) = sorted(rows.fetch([end - 2, end - 1]))
-                yield Trait(RECORD, [end - 1] if may_be_trailer(last, above, end - 1) else [])
+                if may_be_trailer(last, above, end - 1):
+                    yield Trait(RECORD, [end - 1])
+                    yield Trait(COUNTING, [end - 1] if _starts_with_count(last, above, end - 1) else [])
             lengths = pc.count_substring(cells, " ")
             usual = pc.max(lengths[: max(1, end // 2)]).as_py() or 0
             yield from rare(PROSE, pc.greater(lengths, usual + 3))

@@ -85,10 +85,11 @@ class WholeFile:
             self._rejects.add(as_table(bad), bad[0].advice, has_good_rows=bool(self.row_count))
 
     def _examine(self) -> None:
-        spec, screen, frame = self._spec, self._screen, self._frame or TableFrame(0, ())
-        if not (self._declares() or (screen and (self._bad or frame.marked_totals or screen.is_suspect(self._held)))):
+        spec, screen, frame = self._spec, self._screen, self._frame or TableFrame(0)
+        has_hints = self._bad or frame.marked_totals or frame.marked_sums
+        if not (self._declares() or (screen and (has_hints or screen.is_suspect(self._held)))):
             return
-        rows = FileRows(self._held, self._bad, frame.margin, self._source)
+        rows = FileRows(self._held, self._bad, frame, self._source)
         if (end := len(rows) - spec.skip_footer) < 0:
             raise MilkrunError(
                 f'{self._source.name} has {count(len(rows), "line")} below its header, and "skip_footer" leaves out '
