@@ -15,6 +15,10 @@ PAIRS = "name,amt/Ann,15.00/Bob,7.25/Cy,101.10"
 REGIONS = "region,rep,amt/North,Ann,100/North,Bob,250/North Total,,350/South,Cy,50/South,Di,60/South Total,,110"
 PIVOT = "rep,amt/North,123.35/Ann,15.00/Bob,7.25/Cy,101.10/South,60.45/Di,20.15/Ed,40.30"
 STATEMENT = "day,text,amt/2026-03-01,rent,-500.00/2026-03-02,pay,1250.50/2026-03-03,food,-33.25"
+# Di has a gap, and the amount of the row above.
+REPEATING = (
+    "name,city,amt/Ann,Ulm,15.10/Bob,Ulm,7.27/{0},,22.37/Cy,Kiel,{1}/Di,,{1}/Ed,Kiel,3.15/Flo,Kiel,8.17/{0},,{2}"
+)
 
 
 def write(project, lines, name="a.csv"):
@@ -85,6 +89,15 @@ def test_a_trailer_is_left_out_noted_and_kept_on_record_without_an_alert(shop):
         ("shop,text,amt/Total,,0.00", 0),
         ("area,rep,amt/" + "N,Ann,15.01/N,Bob,7.25/" * 30 + "N,Total,667.80" + "/S,Cy,3.10" * 60, 120),
         ("id,name,amt/(0 rows)", 0),
+        (f"{FEED}/Total records: 3 Total amount: 123.35", 3),
+        (f"{FEED}/Total: 123.35,,", 3),
+        (f"{PAIRS}/-- end --,", 3),
+        ("name,amt,off/Ann,15.00,/Bob,7.25,/Cy,101.10,/Total,123.35,0.00", 3),
+        ("name,amt,share/Ann,15.01,33%/Bob,15.02,33%/Cy,15.04,33%/Total,45.07,100%", 3),
+        ("t,name,amt/D,x,15.00/D,y,-7.25/D,z,101.10/T,,10885", 3),
+        (f"{FEED}/Source: ledger,,/Unaudited,,", 3),
+        (REPEATING.format("Total", "0.00", "11.32"), 6),
+        (REPEATING.format("Total", "49.90", "111.12"), 6),
     ],
 )
 def test_two_signs_prove_a_summary_row(project, load, lines, rows):
@@ -115,6 +128,9 @@ def test_two_signs_prove_a_summary_row(project, load, lines, rows):
         "sku,name,price/A1,Pen,1.50/A2,Ink,2.75/A3,Total Gym,1299.00",
         "text,amt/payment,222.37/invoice,150.10/invoice,72.27/fee,3.10",
         f"{STATEMENT}/2026-03-04,,12.00",
+        "day,vendor,litres,amt/2026-03-01,Total,0,0.00",
+        "shop,item,n/1,Ink,4/1,Pen,5/1,Pad,6/1,Cap,4/2,Tape,8",
+        "sku,name,n/A1,Colgate Total,5/A2,Ink,2/A3,Pen,3",
     ],
 )
 def test_a_coincidence_neither_drops_a_row_nor_stops_the_load(project, load, lines):
@@ -155,6 +171,8 @@ def test_a_doubtful_or_rejected_total_is_a_bad_row(project, load, lines, options
         f"{PAIRS}/TRAILER,4,150.00",
         f"{FEED}/Rows:,4",
         f"{FEED}/Records: 9",
+        f"{FEED}/Total: 999.35",
+        f"{FEED}/Total records: 3 Total amount: 999.35",
         REGIONS.replace("North,Bob,250/", ""),
         REGIONS.replace("South,Di,60/", ""),
         REGIONS.replace(",350", ",351").replace(",110", ",111"),
@@ -188,6 +206,8 @@ def test_the_advice_on_a_footer_that_cannot_be_verified_works(project, lines, ke
         "id,text,amt/1,order,15.10/2,fee,7.27/3,,22.37",
         "name,kind,ref,amt/Pen,single,a,15.10/Ink,single,b,7.27/Gift set,bundle,,22.37",
         "country,code,pop/Germany,DE,83/France,FR,68/Saint Vincent and the Grenadines,,",
+        "task,owner,hours/Backup,Ann,2/Deploy,Bob,5/Bug: login fails,,TBD",
+        "sku,size,colour/A1,S,red/A2,M,blue/A3,2,",
     ],
 )
 def test_a_row_that_may_be_data_is_never_dropped_unasked(project, lines):
@@ -207,6 +227,10 @@ def test_a_row_that_may_be_data_is_never_dropped_unasked(project, lines):
         ("name,hours/Ann,7:30/Bob,8:15/Total,15:45", 2),
         ("ref,name,amt/TRAILER,0,0.00", 0),
         ("ref,name,amt/No data found,,", 0),
+        ("name,n,price/Ann,10,1.50/Bob,30,2.50/Cy,5,4.00/Total,45,2.44", 3),
+        (f"{FEED}/,Source: ledger,", 3),
+        ("type,amt/D,15.00/D,7.25/D,101.10/T,3", 3),
+        (REPEATING.format("Summe", "0.00", "11.32"), 6),
     ],
 )
 def test_a_summary_row_with_thin_evidence_stops_the_load(project, lines, rows):
@@ -225,6 +249,44 @@ def test_a_table_knows_its_total_on_a_day_that_proves_nothing(project):
     day(4, "Summe,,0.00")
     assert "Rows may be missing" in day(5, "Ann,Ulm,20.00/Summe,,21.00", code=1)
     assert project.sql("select count(*), sum(amt) from t") == [(6, "623.35")]
+
+
+def test_later_files_of_one_load_know_the_total_of_the_first(project):
+    first = write(project, "name,city,amt/Ann,Ulm,15.00/Bob,Bonn,7.25/Cy,Kiel,101.10/Summe,,123.35")
+    project.cli("load", first, write(project, "name,city,amt/Ann,Ulm,450.00/Summe,,450.00", "b.csv"), "--table", "t")
+    assert project.sql("select count(*), sum(amt) from t") == [(4, "573.35")]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        f"{PAIRS}/Summe,123.35/Mittel,41.12",
+        f"{PAIRS}/Summe,123.35/Mittel,41.12/Min,7.25/Max,101.10",
+        f"{PAIRS}/Netto,123.35/MwSt,23.44/Brutto,146.79",
+        f"{FEED}/Subtotal,,123.35/A4,,pending",
+        "area,shop,amt/N,101,15.00/N,102,7.25/N,103,101.10/N,Total,123.35/S,104,3.10/S,105,4.20",
+    ],
+)
+def test_what_may_be_a_footer_of_several_rows_stops_the_load(load, lines):
+    assert "the row looks like a" in load(lines, code=1).err
+
+
+@pytest.mark.parametrize("more", [10, 60])
+@pytest.mark.parametrize(
+    ("header", "start", "total"),
+    [
+        ("name", "Ann", "/Summe,123.35/"),
+        ("name,city", "Ann,Ulm", 'Summe,"",123.35'),
+        ("name,city", "Ann,Ulm", "Summe, ,123.35"),
+        ("ref,area", "A7,Nord", "Summe,Nord,123.35"),
+        ("a,b,c,d,rep", "N,x,x,x,Ann", "N,x,x,x,Total,123.35"),
+    ],
+)
+def test_a_lone_subtotal_is_seen_however_many_rows_follow(project, load, header, start, total, more):
+    above = "/".join(f"{start},{amount}" for amount in ("15.00", "7.25", "101.10"))
+    below = "/".join(f"{start},{n}.37" for n in range(more))
+    assert "left out" in load(f"{header},amt/{above}/{total}/{below}").text
+    assert rows_in(project) == 3 + more
 
 
 def test_a_declared_sum_must_agree_to_the_cent(load):

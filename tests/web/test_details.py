@@ -60,9 +60,9 @@ def test_output_is_clean_and_says_that_it_is_cut(project, visit):
     project.pipeline(json.dumps({"tasks": {"tool": {"command": [sys.executable, "-c", script]}}}))
     tab = page_of_a_failed_run(project, visit)
     assert "the last 200 of 250 lines; to read from the start" in tab.locator("#task h3").inner_text()
+    assert tab.locator("#task h3 + pre").inner_text().splitlines() == [f"line {n}" for n in range(51, 251)]
     tab.get_by_role("link", name="The whole log").click()
     assert len(tab.locator("pre").inner_text().splitlines()) >= 250
-    assert tab.locator("#task h3 + pre").inner_text().splitlines() == [f"line {n}" for n in range(51, 251)]
 
 
 def test_the_graph_shows_each_name_whole_and_inside_its_box(project, visit):

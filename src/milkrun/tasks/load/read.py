@@ -46,10 +46,10 @@ class ParsedFiles:
         self._target = target
         self.arrivals = arrivals
         self.names = [arrival.entry.file for arrival in arrivals]
-        usual = [target.conventions.get(("", topic), "") for topic in ("sheet", "total")]
+        sheet = target.conventions.get(("", "sheet"), "")
         columns = target.columns.keys() - {FILE_COLUMN}
         self.files = [
-            InputFile(arrival.path, arrival.source.name, number, spec, scratch, {}, context.stop, columns, *usual)
+            InputFile(arrival.path, arrival.source.name, number, spec, scratch, {}, context.stop, columns, sheet)
             for number, arrival in enumerate(arrivals)
         ]
         self.text = Spool(scratch / "text", context.stop)
@@ -111,12 +111,13 @@ class ParsedFiles:
             return number, error
 
     def _parsed(self) -> Iterator[pa.Table]:
-        total = 0
+        total, usual_total = 0, self._target.conventions.get(("", "total"), "")
         # Small files go to a thread together, about a batch at a time.
         largest = max((arrival.entry.size for arrival in self.arrivals), default=0)
         parsed = in_bunches(self._parse, self._pieces(), max(1, min(128, BATCH_BYTES // (largest + 1))))
         for number, batches in groupby(parsed, key=itemgetter(0)):
-            whole = WholeFile(self.files[number], self.arrivals[number], self.rejects)
+            file = self.files[number]._replace(usual_total=usual_total)
+            whole = WholeFile(file, self.arrivals[number], self.rejects)
             for _, batch in batches:
                 if isinstance(batch, MilkrunError):
                     whole.refuse(batch)
@@ -126,6 +127,7 @@ class ParsedFiles:
                 self._context.progress(f"reading file {number + 1:,} of {len(self.names):,}: {count(total, 'row')}")
                 yield from whole.add(batch)
             yield from whole.finish()
+            usual_total = file.understood.get("total", usual_total)
             self.row_counts[number] = whole.row_count
             self.notes += whole.notes
             self._marks_of_totals += [(number, column, mark) for column, mark in whole.marks.items()]

@@ -5,13 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from math import inf, prod
 from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from milkrun.core.text import count
 from milkrun.tasks.load.readers.cells import is_year
 from milkrun.tasks.load.summaries.figures import Figure, Parts, any_figure, figure, is_count
 from milkrun.tasks.load.summaries.rows import FileRows
+from milkrun.tasks.load.summaries.shapes import names_a_total
 
 # Odds against a coincidence. A sum that is UNLIKELY backs another sign, and one that is CERTAIN is a sign itself.
 UNLIKELY, CERTAIN = 20, 1000
@@ -20,6 +18,8 @@ _MOST_MOVED = 12
 MOST_COLUMNS = 50
 # As in `(12 rows)` or `Records: 12`.
 _COUNT_IN_WORDS = re.compile(r"\W*(?:(?:[^\W\d]+[\s:=]+){1,4}(\d+)|(\d+)(?: [^\W\d]+){1,3})\W*")
+# As in `Total records: 3, total amount: $123.35`.
+_AFTER_A_COLON = re.compile(r"[:=] *(?:[A-Z]{3} )?(\S*\d)[,;.]?(?: |$)")
 
 
 class Tally(NamedTuple):
@@ -48,12 +48,14 @@ class Tally(NamedTuple):
 
 
 def figures_in(cells: Sequence[str]) -> dict[int, str]:
-    """By their place. A cell that stands alone may have a count among its words, unless that looks like a year."""
+    """By their place. A cell that stands alone may have figures among its words, but a year is no count."""
     filled = {place: cell for place, cell in enumerate(cells) if cell}
     if figures := {place: cell for place, cell in filled.items() if any_figure(cell)}:
         return figures
     if len(filled) == 1:
         [(place, cell)] = filled.items()
+        if names_a_total([cell]) and (stated := list(filter(any_figure, _AFTER_A_COLON.findall(cell[:200])))):
+            return dict(enumerate(stated, -len(stated)))  # They have no column of their own.
         if (found := _COUNT_IN_WORDS.fullmatch(cell[:80])) and (":" in cell or not is_year(found[1] or "")):
             return {place: found[1] or found[2]}
     return {}
@@ -72,11 +74,8 @@ class Sums:
 
     def __init__(self, rows: FileRows, without: Collection[int]) -> None:
         self._rows = rows
-        self._out = pc.is_in(pa.arange(0, len(rows)), pa.array(list(without), pa.int64()))
-        self._readings = {
-            place: [each._replace(values=pc.if_else(self._out, None, each.values)) for each in rows.readings(place)]
-            for place in rows.numeric[:MOST_COLUMNS]
-        }
+        self._out = rows.mask(without)
+        self._readings = {place: rows.readings_without(place, self._out) for place in rows.numeric[:MOST_COLUMNS]}
         self._unchecked = set(rows.numeric[MOST_COLUMNS:])
 
     def tally(
@@ -128,11 +127,14 @@ class Sums:
                 odds *= 1 if (counts[0] in own and not sums) or (rows < 2 and (start or not sums)) else UNLIKELY
                 break
         wrong, size, exceeds = [], 0.0, 0
+        may_have_ratios = odds >= CERTAIN or (odds > 1 and names_a_total(cells))
         for place, cell in figures.items():
-            if place in agreed:
+            is_sum_of_nothing = sums and place not in parts and not re.search("[1-9]", cell)
+            if place in agreed or is_sum_of_nothing:
                 continue
             if place in own and (stated := figure(cell, (each := parts[place][0]).mark)):
-                if not (sums and (each.average_to(stated) or (odds >= CERTAIN and each.surround(stated)))):
+                is_ratio = cell.endswith("%") or each.surround(stated)
+                if not (sums and (each.average_to(stated) or (may_have_ratios and is_ratio))):
                     wrong.append(f'"{self._rows.names[place]}" adds up to {each}, not to {cell}')
                 size = max(size, _size(stated, each))
                 exceeds += each.count > 2 and abs(stated.value) > abs(each.sum) and not each.have_both_signs

@@ -3,9 +3,6 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from milkrun.config.model.load import Load, companion_of
 from milkrun.core.control_text import LONGEST_TEXT, ControlField, ControlText
 from milkrun.core.errors import MilkrunError, suggest
@@ -13,7 +10,7 @@ from milkrun.core.text import count, shorten
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import InputFile
-from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, figure, is_count
+from milkrun.tasks.load.summaries.figures import MOST_DECIMALS, ONE, Figure, Parts, figure, is_count
 from milkrun.tasks.load.summaries.rows import FileRows
 
 MISSING = "Rows may be missing, so the file was not loaded; ask its sender for a complete one"
@@ -86,8 +83,7 @@ def verify(
             raise MilkrunError(f'{name} has no column "{field.column}" to add up; {suggest(field.column, rows.names)}')
         sums = []
         if (place := places.get(field.column.lower())) is not None:
-            out = pc.is_in(pa.arange(0, len(rows)), pa.array(list(without), pa.int64()))
-            sums = [Parts(each._replace(values=pc.if_else(out, None, each.values))) for each in rows.readings(place)]
+            sums = list(map(Parts, rows.readings_without(place, rows.mask(without))))
         if place is not None and (agreeing := [each for each in sums if _agrees(each, text, field.implied_decimals)]):
             marks |= {place: agreeing[0].mark} if len(agreeing) == 1 else {}
         elif sums or text.strip("0.,"):
@@ -114,7 +110,7 @@ def _agrees(parts: Parts, text: str, implied: int) -> bool:
     if not stated:
         return False
     # Exactly, unless it has fewer decimals than the rows.
-    half_digit: int = ONE // 10 ** min(stated.decimals, 6) // 2
+    half_digit: int = ONE // 10 ** min(stated.decimals, MOST_DECIMALS) // 2
     return abs(stated.value - parts.sum) <= (
-        half_digit if 0 < stated.decimals < parts.decimals or parts.decimals > 6 else 0
+        half_digit if 0 < stated.decimals < parts.decimals or parts.decimals > MOST_DECIMALS else 0
     )

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 _SCALE = 12
 ONE: int = 10**_SCALE
 # Later decimals are the noise of binary fractions.
-_MOST_DECIMALS = 6
+MOST_DECIMALS = 6
 
 # Python and Arrow read these alike.
 _DECORATION = "[A-Z]{0,2}[$€£¥₹₩₽₺₪₫₴₦฿%]|^[A-Z]{3} | (?:[A-Z]{3}|kr\\.?|zł|Kč)$|[ \t\xa0\u202f\u2009'’+]"
@@ -96,7 +96,7 @@ class Parts:
         self.sum = int(pc.sum(self._values).as_py() or 0)
 
     def __str__(self) -> str:
-        text = f"{Decimal(f'{self.sum}e-{_SCALE}'):.{min(self.decimals, _MOST_DECIMALS)}f}"
+        text = f"{Decimal(f'{self.sum}e-{_SCALE}'):.{min(self.decimals, MOST_DECIMALS)}f}"
         return text.replace(".", self.mark)
 
     @cached_property
@@ -113,7 +113,7 @@ class Parts:
         return abs(self.sum) != int(pc.sum(self._sizes).as_py() or 0)
 
     def average_to(self, stated: Figure) -> bool:
-        last_digit: int = ONE // 10 ** min(stated.decimals, _MOST_DECIMALS)
+        last_digit: int = ONE // 10 ** min(stated.decimals, MOST_DECIMALS)
         return bool(stated.decimals) and 2 * abs(stated.value * self.count - self.sum) <= last_digit * self.count
 
     def surround(self, stated: Figure) -> bool:
@@ -126,7 +126,7 @@ class Parts:
         if not (difference := abs(stated.value - self.sum)):
             return True
         half_digits = [
-            ONE // 10 ** min(decimals, _MOST_DECIMALS) // 2 if decimals else 0
+            ONE // 10 ** min(decimals, MOST_DECIMALS) // 2 if decimals else 0
             for decimals in (stated.decimals, self.decimals)
         ]
         # Rounding errors mostly cancel out, and grow with the root of their number.
@@ -142,5 +142,5 @@ class Parts:
         step = gcd(*sizes)
         if total > 20 * step:  # Otherwise they are a few times one price, however many digits that has.
             step = gcd(step, 10 ** (len(str(step)) - len(str(step).rstrip("0"))))
-        step = max(step, ONE // 10**_MOST_DECIMALS)
+        step = max(step, ONE // 10**MOST_DECIMALS)
         return total / max(step, 2 * abs(stated.value - self.sum)) * max(1, total / self.largest) ** 2

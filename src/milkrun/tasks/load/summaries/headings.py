@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.tasks.load.summaries.arithmetic import CERTAIN, MOST_COLUMNS
-from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, Reading
+from milkrun.tasks.load.summaries.figures import MOST_DECIMALS, ONE, Figure, Parts, Reading
 from milkrun.tasks.load.summaries.rows import FileRows
 
 # The groups whose odds are worked out. More would prove nothing new.
@@ -35,7 +35,7 @@ def headings_of(rows: FileRows, end: int) -> Headings | None:
 def _groups(reading: Reading, first: int) -> Headings | None:
     """With `first` at 1, the top row is the total of the groups' totals."""
     # In units of the last digit, where floats add up exactly.
-    unit = ONE / 10 ** min(reading.decimals, 6)
+    unit = ONE / 10 ** min(reading.decimals, MOST_DECIMALS)
     values = pc.round(pc.divide(reading.values.cast(pa.float64()), unit)).fill_null(0).combine_chunks()
     running = pc.cumulative_sum(values)
     heads, at = [], first

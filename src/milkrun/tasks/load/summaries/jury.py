@@ -1,12 +1,11 @@
 """Searches a file's rows for totals, trailers and notes."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from itertools import islice
 from math import inf, prod
 
-from milkrun.tasks.load.readers.cells import kind_of
+from milkrun.tasks.load.readers.cells import NO_VALUE, kind_of
 from milkrun.tasks.load.summaries.arithmetic import CERTAIN, UNLIKELY, Sums, Tally
 from milkrun.tasks.load.summaries.headings import headings_of
 from milkrun.tasks.load.summaries.rows import FileRows
@@ -15,13 +14,15 @@ from milkrun.tasks.load.summaries.shapes import (
     BELOW,
     GAP,
     NAMED,
+    NUMBER,
     PROSE,
     TEXT,
-    TOTAL,
     WIDTH,
     Trait,
     has_own_key,
+    is_indented_note,
     is_only_the_word,
+    names_a_total,
     traits_of,
 )
 from milkrun.tasks.load.summaries.verdicts import (
@@ -55,8 +56,8 @@ def _with_headings(rows: FileRows, end: int, known: Collection[int]) -> dict[int
     """Empty unless totals above their rows account for the whole table."""
     if not (headings := headings_of(rows, end)) or headings.end < end - FOOTER_ROWS:
         return {}
-    [(_, cells, _)] = rows.fetch([0])
-    signs = [_ABOVE] + [NAMED] * any(re.search(TOTAL, cell) for cell in cells)
+    (_, first, _), (_, second, _) = sorted(rows.fetch([0, 1]))
+    signs = [_ABOVE] + [NAMED] * (names_a_total(first) and not _is_product(first, has_own_key(first, second)))
     below = Jury(rows, end, {*known, *headings.positions}).verdicts()
     if not all(at in below or at in known for at in range(headings.end, end)):
         return {}
@@ -67,6 +68,11 @@ def _with_headings(rows: FileRows, end: int, known: Collection[int]) -> dict[int
         return {}
     verdict = Verdict("proved" if is_backed else "doubtful", signs, Tally({}, [], headings.odds, 0))
     return below | dict.fromkeys(headings.positions, verdict)
+
+
+def _is_product(cells: list[str], has_key: bool) -> bool:
+    """With the word "total" in its name."""
+    return has_key and not any(map(is_only_the_word, cells))
 
 
 class Jury:
@@ -93,7 +99,7 @@ class Jury:
 
     def _fetch(self, positions: Iterable[int]) -> None:
         """Each with the row before it."""
-        if wanted := {at for each in positions for at in (each, max(0, each - 1))} - self._cells.keys():
+        if wanted := {at for each in positions for at in (each, max(0, each - 1)) if at not in self._cells}:
             self._cells |= {at: cells for at, cells, _ in self._rows.fetch(wanted)}
 
     def _signs(self, position: int, out: Collection[int]) -> list[str]:
@@ -105,8 +111,8 @@ class Jury:
                 above = islice(trait.rows, min(bisect_left(trait.rows, position), 100))
                 if all(at in out or (trait.sign == APART and at - 1 in out) for at in above):
                     signs.append(trait.sign)
-        if NAMED in signs and self._has_own_key(position) and not any(map(is_only_the_word, self._cells[position])):
-            signs = [sign for sign in signs if sign != NAMED]  # A product with that word in its name.
+        if NAMED in signs and _is_product(self._cells[position], self._has_own_key(position)):
+            signs = [sign for sign in signs if sign != NAMED]
         return list(dict.fromkeys(signs))
 
     def _starts(self, position: int, out: Collection[int], ordered: list[int]) -> list[int]:
@@ -146,11 +152,7 @@ class Jury:
             if tally := self._tally(sums, at, starts, signs):
                 found[at] = signs, tally
                 right += tally.adds_up or tally.size == inf
-        # Data may share one trait with the totals, but a total that is wrong shares them all.
-        adding = {at for at, (_, tally) in found.items() if tally.adds_up}
-        shared = [rows for each, rows in zip(self._traits, self._members, strict=True) if each.sign and adding <= rows]
-        alike = [at for at in members if all(at in rows for rows in shared)]
-        if adding and len(alike) < len(members):
+        if len(alike := self._alike(members, {at: tally for at, (_, tally) in found.items()})) < len(members):
             self._try_as_subtotals(Trait(trait.sign, alike))
             return
         tallies = [tally for _, tally in found.values()]
@@ -167,8 +169,24 @@ class Jury:
         self._verdicts |= verdicts
         self._out |= verdicts.keys()
 
+    def _alike(self, members: list[int], tallies: dict[int, Tally]) -> list[int]:
+        """Data may share one trait with the totals, but a total that is wrong shares them all.
+
+        And a row that merely repeats the one above it is no total unless it has the label of the others.
+        """
+        adding = {at for at, tally in tallies.items() if tally.adds_up}
+        sums = {at for at in adding if tallies[at].odds > 1}
+        # The blank line below a total sets the next row of data apart too.
+        members = [at for at in members if at - 1 not in sums or at not in tallies or tallies[at].may_be_total]
+        for trait, rows in zip(self._traits, self._members, strict=True):
+            if adding and trait.sign and adding <= rows:
+                members = [at for at in members if at in rows]
+            elif sums <= rows and (sums if trait.sign == NAMED else len(sums) > 1 and not trait.sign):
+                members = [at for at in members if at in rows or at not in adding]
+        return members
+
     def _try_as_footer(self, footer: range) -> None:
-        """Its rows count only if no data follows them, or if a sum is beyond all doubt."""
+        """Its rows count only if no data follows them, or if a sum is hardly a coincidence."""
         run: dict[int, Verdict] = {}
         sums = None
         for at in footer:
@@ -187,9 +205,9 @@ class Jury:
                 if not (outcome or self._has_own_key(at)):
                     outcome = of_a_last_row(signs, tally, at, is_new_table=not self._rows.has_table)
             else:
-                if any(cells[place] for place in self._rows.numeric if place < len(cells)) and (
-                    follows or PROSE in signs
-                ):
+                signs += [PROSE] if signs and is_indented_note(cells) else []
+                in_numbers = (cells[place] for place in self._rows.numeric if place < len(cells))
+                if (follows or PROSE in signs) and not all(map(NO_VALUE.fullmatch, in_numbers)):
                     signs.append(TEXT)
                 signs += [BELOW] if follows and signs else []
                 outcome = of_words(signs, cells, bool(self._rows.numeric))
@@ -198,6 +216,8 @@ class Jury:
             if tally and tally.odds >= CERTAIN**2:
                 self._verdicts |= run
                 self._out |= run.keys()
+            elif at in run and tally and tally.adds_up and tally.odds >= 10 * CERTAIN and not self._has_own_key(at):
+                self._verdicts[at] = run[at]._replace(outcome="doubtful")  # Unless no data follows it.
         # Rows that outnumber those above them, and do not add up, are the table.
         if not run or sum(each.outcome == "disagrees" for each in run.values()) <= min(run):
             self._verdicts |= run
@@ -215,7 +235,12 @@ class Jury:
 
     def _spared(self, position: int, verdict: Verdict) -> Verdict:
         """A payment of the invoices above it adds up too, and may have a gap. But it says more than a total does."""
-        if verdict.outcome != "proved" or is_odd(verdict.signs) or not verdict.tally:
+        if verdict.outcome != "proved":
+            return verdict
+        is_thin = not verdict.tally or (set(verdict.signs) <= {NUMBER, GAP} and verdict.tally.odds < CERTAIN)
+        if is_thin and self._has_own_key(position):
+            return verdict._replace(outcome="doubtful")
+        if is_odd(verdict.signs) or not verdict.tally:
             return verdict
         rest = [cell for place, cell in enumerate(self._cells[position]) if cell and place not in verdict.tally.agreed]
         is_bare = len(rest) < 2 and not any(map(str.isdigit, "".join(rest))) and not self._has_own_key(position)

@@ -75,6 +75,12 @@ class FileRows:
             self._readings[place] = readings(self.column(place), mark)
         return self._readings[place]
 
+    def mask(self, positions: Collection[int]) -> pa.Array:
+        return pc.is_in(pa.arange(0, len(self)), pa.array(list(positions), pa.int64()))
+
+    def readings_without(self, place: int, mask: pa.Array) -> list[Reading]:
+        return [each._replace(values=pc.if_else(mask, None, each.values)) for each in self.readings(place)]
+
     def depends_on_mark(self, place: int, without: Collection[int]) -> bool:
         """Whether it has a value such as 1.200, which may be either of two numbers."""
         either = pc.match_substring_regex(self.column(place), r"^[^.,]*[.,]\d{3}\D*$")

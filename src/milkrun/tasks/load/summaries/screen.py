@@ -1,7 +1,7 @@
 """A quick look at a few rows, which spares an ordinary file the search for totals."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from math import sqrt
 
@@ -10,14 +10,17 @@ import pyarrow.compute as pc
 
 from milkrun.tasks.load.batches import LINE, texts_of
 from milkrun.tasks.load.readers.cells import kind_of
+from milkrun.tasks.load.summaries.arithmetic import MOST_COLUMNS
 from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, figure, readings
 from milkrun.tasks.load.summaries.jury import FOOTER_ROWS
-from milkrun.tasks.load.summaries.shapes import TOTAL, forms_of, has_own_key, may_be_trailer
+from milkrun.tasks.load.summaries.shapes import forms_of, has_own_key, is_indented_note, may_be_trailer, names_a_total
 
 _WINDOW = 2 * FOOTER_ROWS
-# Among the rows, a total's label stands in one of so many columns at the left.
+# Among the rows, a total's label stands in one of so many columns at the left, or among short values.
 _LABELS = 4
-_IS_TOTAL = re.compile(TOTAL).search
+_LONGEST_LABEL = 16
+_LAST_ROWS = 5
+_BLANKS = pa.array(["", " "])
 _DIGITS = re.compile(r"\d+")
 # Not a word, a code or a date.
 _MAY_BE_FIGURE = re.compile(r"\D{0,5}\d[\d.,'’\s]*+\D{0,5}").fullmatch
@@ -35,7 +38,8 @@ class Screen:
         self._tail: pa.Table | None = None
         self._count = 0
         # The columns that have had no empty cell yet.
-        self._full = set(range(width))
+        self._full = set(range(min(width, MOST_COLUMNS)))
+        self._has_blank_line = self._has_blank_text = self._has_word_for_key = False
         self._is_suspect = False
         # Among negative figures a few rows say nothing of the sum: the column, row and figure of each such case.
         self._to_add_up: list[tuple[int, int, str, Figure]] = []
@@ -49,16 +53,33 @@ class Screen:
         before = len(self._tail) if self._tail else 0
         joined = pa.concat_tables([self._tail, rows]) if self._tail else rows
         self._is_suspect = self._has_the_word(rows)
-        # If a column's empty cells are those of subtotals, the first of them is.
-        for place in [place for place in self._full if rows.column(place).null_count]:
-            self._full.remove(place)
-            if self._first[place] and not self._is_suspect:
-                at = _first_gap(rows.column(place))
-                self._is_suspect = self._may_add_up(
-                    joined, before + at, self._count + at, self._row(rows, at), of_a_group=False
-                )
+        self._is_suspect = self._is_suspect or any(
+            self._may_add_up(joined, at, self._count - before + at, self._row(joined, at), of_a_group=False)
+            for at in set(self._first_oddities(joined))
+        )
         self._count += len(rows)
         self._tail = joined.slice(max(0, len(joined) - _WINDOW - 2))
+
+    def _first_oddities(self, rows: pa.Table) -> Iterator[int]:
+        """The first row with each kind of them. If such rows are subtotals, that one is."""
+        gappy = {place for place in self._full if rows.column(place).null_count}
+        self._full -= gappy
+        yield from (_first_gap(rows.column(place)) for place in gappy if self._first[place])
+        if not self._has_blank_line and _spare_lines(rows):
+            self._has_blank_line = True
+            yield _first(pc.greater(pc.subtract(rows[LINE][1:], rows[LINE][:-1]), 1)) + 1
+        # A subtotal leaves all its text cells but the label blank, so one column tells.
+        texts = (place for place in range(self._width - 1, 0, -1) if self._first[place][:1].isalpha())
+        if not self._has_blank_text and (place := next(texts, 0)):
+            is_blank = pc.is_in(rows.column(place), _BLANKS)
+            if any(chunk.true_count for chunk in is_blank.chunks):
+                self._has_blank_text = True
+                yield _first(is_blank)
+        if not self._has_word_for_key and _DIGITS.search(self._first[0]):
+            has_letters = any(text.translate(None, b"0123456789+-/.,: ") for text in texts_of(rows.column(0)))
+            if has_letters and (at := _first(pc.match_substring_regex(rows.column(0), r"^\D+$"))) >= 0:
+                self._has_word_for_key = True
+                yield at
 
     def is_suspect(self, batches: Iterable[pa.Table]) -> bool:
         """Once it has taken them all."""
@@ -71,7 +92,7 @@ class Screen:
         if not (head := self._head) or self._count < 3:
             return False
         first = self._first
-        if _names_a_total(first):
+        if names_a_total(first):
             return True
         if has_own_key(first, self._row(head, 1, 1)):
             return False
@@ -98,21 +119,23 @@ class Screen:
             return True
         if last[0].count(" ") > first[0].count(" ") + 3:
             return True
-        if _names_a_total(last) or any(map(_clash, first, last)):
+        if names_a_total(last) or is_indented_note(last) or any(map(_clash, first, last)):
             return True
         above = self._row(tail, len(tail) - 2, 1)
+        if "" in last and forms_of(above[0]) - forms_of(first[0]):
+            return True
         if first[0] == above[0] and may_be_trailer(last, self._row(tail, len(tail) - 2), self._count - 1):
             return True
         if has_own_key(last, above) and "" not in last:
             return self._may_add_up(tail, len(tail) - 1, self._count - 1, ["", *last[1:]], of_a_group=False)
-        # Above a grand total there may be a subtotal.
+        # Above a grand total there may be a subtotal, and below it an average, a minimum and so on.
         return any(
-            self._may_add_up(tail, len(tail) - up, self._count - up, row, of_a_group=True)
-            for up, row in ((1, last), (2, self._row(tail, len(tail) - 2)))
+            self._may_add_up(tail, len(tail) - up, self._count - up, self._row(tail, len(tail) - up), of_a_group=up < 3)
+            for up in range(1, min(len(tail), _LAST_ROWS + 1))
         )
 
     def _has_blank_lines(self, rows: pa.Table) -> bool:
-        if not (spare := rows[LINE][-1].as_py() - rows[LINE][0].as_py() + 1 - len(rows)):
+        if not (spare := _spare_lines(rows)):
             return False
         cells = (cell for place in range(self._width) for cell in rows.column(place)[:-1].to_pylist() if cell)
         return bool(spare != sum(cell.count("\n") for cell in cells))
@@ -122,7 +145,8 @@ class Screen:
         return ["" if cell in self._null_values else cell for cell in cells]
 
     def _has_the_word(self, rows: pa.Table) -> bool:
-        places = (place for place, cell in enumerate(self._first[:_LABELS]) if not (place and kind_of(cell)))
+        labels = (cell[:1].isalpha() and len(cell) <= _LONGEST_LABEL for cell in self._first[:MOST_COLUMNS])
+        places = (place for place, may_be_label in enumerate(labels) if may_be_label or place < _LABELS)
         texts = (text for place in places for text in texts_of(rows.column(place)))
         return any((b"l" in text and b"otal" in text) or (b"L" in text and b"OTAL" in text) for text in texts)
 
@@ -132,7 +156,8 @@ class Screen:
         for place, cell in enumerate(row):
             if not (stated := _figures(cell)):
                 continue
-            figures += 1
+            if (figures := figures + 1) > MOST_COLUMNS:
+                break
             cells = list(filter(None, reversed(rows.column(place)[max(0, at - _WINDOW) : at].to_pylist())))
             is_signed = bool(_NEGATIVE("".join([cell, *cells])))
             if is_signed and position > _WINDOW:
@@ -150,13 +175,18 @@ def _figures(cell: str) -> list[tuple[str, Figure]]:
     return [(mark, found) for mark in marks if (found := figure(cell, mark)) and found.value]
 
 
+def _spare_lines(rows: pa.Table) -> int:
+    """Blank lines, and line breaks in values."""
+    return int(rows[LINE][-1].as_py() - rows[LINE][0].as_py() + 1 - len(rows))
+
+
+def _first(mask: pa.ChunkedArray) -> int:
+    return int(pc.index(mask, True).as_py())
+
+
 def _first_gap(cells: pa.ChunkedArray) -> int:
     top = cells[:_WINDOW].to_pylist()  # Quicker than a kernel's call.
-    return int(top.index(None) if None in top else pc.indices_nonzero(cells.is_null())[0].as_py())
-
-
-def _names_a_total(row: list[str]) -> bool:
-    return "total" in (text := " ".join(row).lower()) and bool(_IS_TOTAL(text))
+    return int(top.index(None) if None in top else _first(cells.is_null()))
 
 
 def _clash(one: str, other: str) -> bool:
@@ -173,6 +203,8 @@ def _may_be_sum(stated: Figure, cells: list[str], mark: str, is_signed: bool, of
             return True
         if total > stated.value + slack and not is_signed:
             return False
+    if not stated.decimals and total and stated.value in (100 * total, 1000 * total):  # Implied decimals.
+        return True
     return abs(total - stated.value) <= slack or (stated.value > total > 0 and not is_signed)
 
 
@@ -188,7 +220,8 @@ def _is_sum(batches: Iterable[pa.Table], place: int, position: int, mark: str, s
             total += (pc.sum(cells.cast(pa.float64())).as_py() or 0) if mark == "." else _sum(cells, mark)
         except pa.ArrowInvalid:
             total += _sum(cells, mark)
-    return abs(total - stated.value / ONE) <= 0.02 * sqrt(position) + 1e-9 * abs(total)
+    units = (ONE,) if stated.decimals else (ONE, 100 * ONE, 1000 * ONE)
+    return any(abs(total - stated.value / unit) <= 0.02 * sqrt(position) + 1e-9 * abs(total) for unit in units)
 
 
 def _sum(cells: pa.ChunkedArray, mark: str) -> float:

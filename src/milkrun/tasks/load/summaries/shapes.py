@@ -37,6 +37,7 @@ _PATTERNS = [re.compile(pattern).search for pattern in (_IN_ANY_COLUMN | _IN_FIR
 # Unlike a long name or a title with a colon, no value looks like this.
 _SURELY_PROSE = re.compile(r"©|[-=_~#*]{2}|(?:\S+ ){7}.*[a-z]{3}[.!]$").match
 _ONLY_THE_WORD = re.compile(rf"(?i)\W*(?:grand |sub[ -]?)?{TOTAL[4:]}\W*").fullmatch
+_IS_PROSE = re.compile(_IN_FIRST_COLUMN[PROSE]).search
 _DIGITS, _COUNT = re.compile(r"\d+"), re.compile("[0-9]{1,18}").fullmatch
 
 # A subtotal may have a total, a trailer and a note below it.
@@ -63,6 +64,16 @@ def is_only_the_word(cell: str) -> bool:
     return bool(_ONLY_THE_WORD(cell[:200]))
 
 
+def names_a_total(cells: Sequence[str]) -> bool:
+    return "total" in (text := " ".join(cells).lower()) and bool(re.search(TOTAL, text))
+
+
+def is_indented_note(cells: Sequence[str]) -> bool:
+    """A row's only cell reads like a note, and is not its first."""
+    filled = list(filter(None, cells))
+    return len(filled) == 1 and not cells[0] and bool(is_surely_prose(filled[0]) or _IS_PROSE(filled[0][:200]))
+
+
 def has_own_key(cells: Sequence[str], above: Sequence[str]) -> bool:
     """Whether a row starts with an id or a date of its own. `above` is the row before it."""
     is_like = kind_of(cells[0]) or _DIGITS.sub("", cells[0]) == _DIGITS.sub("", above[0])
@@ -71,13 +82,14 @@ def has_own_key(cells: Sequence[str], above: Sequence[str]) -> bool:
 
 def may_be_trailer(cells: Sequence[str], above: Sequence[str], rows: int) -> bool:
     """Whether it starts with another code than the row before it, and has what may be the count of the rows."""
-    if len(cells) < 3 or cells[0] == above[0] or cells[0] != cells[0].upper() or not is_record_type(above[0]):
+    if cells[0] == above[0] or cells[0] != cells[0].upper() or not is_record_type(above[0]):
         return False
     numbers = [[int(cell) if _COUNT(cell) else -1 for cell in row[1:]] for row in (cells, above)]
     pairs = zip(*numbers, strict=False)
-    return _starts_with_count(cells, above, rows) or any(
-        rows <= own <= 2 * rows + 2 and own != other + 1 for own, other in pairs
-    )
+    beside = [other for own, other in pairs if rows <= own <= 2 * rows + 2 and own != other + 1]
+    # The code may be that of the next shop, so the count must not pass for one of its column's quantities.
+    stands_out = len(cells) > 2 and any(not 0 <= other <= 20 * rows for other in beside)
+    return stands_out or bool(beside and cells[0].startswith(("T", "Z", "9"))) or _starts_with_count(cells, above, rows)
 
 
 def _starts_with_count(cells: Sequence[str], above: Sequence[str], rows: int) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from math import inf
 from typing import Literal, NamedTuple
 
+from milkrun.tasks.load.readers.cells import kind_of
 from milkrun.tasks.load.summaries.arithmetic import CERTAIN, UNLIKELY, Tally, figures_in
 from milkrun.tasks.load.summaries.figures import ONE, any_figure
 from milkrun.tasks.load.summaries.rows import FileRows
@@ -17,11 +18,12 @@ from milkrun.tasks.load.summaries.shapes import (
     NAMED,
     PROSE,
     RECORD,
-    TOTAL,
+    TEXT,
     WIDTH,
     WORDS,
     is_only_the_word,
     is_surely_prose,
+    names_a_total,
 )
 
 # The odds from which a last row stops the load by its arithmetic alone. Single digits hardly reach them by chance.
@@ -84,9 +86,11 @@ def are_totals(sign: str, tallies: list[Tally], odds: float) -> bool:
 def of_words(signs: Collection[str], cells: list[str], has_figure_columns: bool) -> Outcome | None:
     if WIDTH in signs:  # It is not data in any case, but may be what is left of a row.
         return "proved" if set(signs) - {WIDTH, APART} else "doubtful" if APART in signs else None
-    is_alone = len(cells) > 2 and GAP in signs and not any(cells[1:])
+    is_alone = len(cells) > 1 and GAP in signs and not any(cells[1:])
     weight = len(signs) + (PROSE in signs and is_surely_prose(cells[0]) and is_alone and has_figure_columns)
-    if weight > 2 and {PROSE, CAPTION, BELOW} & set(signs):
+    # Data has words for a missing number too, such as `pending`.
+    is_excused = TEXT in signs and not {CAPTION, WORDS} & set(signs)
+    if weight - is_excused > 2 and {PROSE, CAPTION, BELOW} & set(signs):
         return "proved"
     # Such as a sum of hours and minutes.
     is_unread = NAMED in signs and is_only_the_word(cells[0]) and any(map(str.isdigit, "".join(cells)))
@@ -96,13 +100,14 @@ def of_words(signs: Collection[str], cells: list[str], has_figure_columns: bool)
 def of_a_lone_row(rows: FileRows, cells: list[str]) -> Verdict | None:
     """On a day with no rows a file may still have its trailer, with a sum of 0 and a count of at most its lines."""
     values = [found.value for cell in figures_in(cells).values() if (found := any_figure(cell))]
-    is_named = any(re.search(TOTAL, cell) for cell in cells)
+    is_named = names_a_total(cells)
     signs = [FAMILIAR] * (cells[0] == rows.usual_total != "") + [NAMED] * is_named + [WIDTH] * bool(rows.misfits)
     if 0 in values and set(values) <= {0, ONE, 2 * ONE}:
         nothing = Tally({0: "rows"}, [], 1, 0)
         # A short row may be what is left of a row of data.
         is_labelled = re.search(r"^[A-Z]+$|:$|\d \w", cells[0])
-        if FAMILIAR in signs or (WIDTH in signs and is_labelled) or any(map(is_only_the_word, cells)):
+        is_called_so = any(map(is_only_the_word, cells)) and not kind_of(cells[0])
+        if FAMILIAR in signs or (WIDTH in signs and is_labelled) or is_called_so:
             return Verdict("proved", signs, nothing)
         is_code = cells[0].isalpha() and cells[0].isupper() and len(values) == 2 and not rows.has_table
         return Verdict("doubtful", [_ALONE], nothing) if is_code else None
