@@ -500,3 +500,9 @@ def test_a_writer_is_seen_if_the_file_or_the_process_is_of_this_account(inbox, o
     with process:
         looked = subprocess.check_output([sys.executable, "-c", AS_ANOTHER_ACCOUNT, path.parent], text=True)
     assert looked.startswith(seen)
+
+
+def test_a_hash_sign_in_a_name_is_no_number(project):
+    files = [arrive(project, "claim#.csv", "id,v\n1,old\n"), arrive(project, "claim2.csv", "id,v\n1,new\n", minute=5)]
+    load_as_advised(project, files, **MERGE)
+    assert values(project) == {1: "new"}

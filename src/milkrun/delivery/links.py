@@ -5,13 +5,13 @@ import os
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from milkrun.config.environment import Environment
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
+from milkrun.core.key_file import KEY_BYTES, create_key_file
 from milkrun.core.variables import expand, read_variable
 from milkrun.stages.base import Link
 from milkrun.state.store import is_shared
@@ -19,7 +19,6 @@ from milkrun.state.store import is_shared
 if TYPE_CHECKING:
     from itsdangerous import URLSafeSerializer
 
-_KEY_BYTES = 32
 _KEY_VARIABLE = "MILKRUN_LINK_KEY"
 
 
@@ -71,11 +70,11 @@ def _signer(environment: Environment) -> "URLSafeSerializer":
 
 def _key(environment: Environment) -> bytes:
     if _KEY_VARIABLE in os.environ:
-        key, problem = read_variable(_KEY_VARIABLE).encode(), f"{_KEY_VARIABLE} needs {_KEY_BYTES} characters at least"
+        key, problem = read_variable(_KEY_VARIABLE).encode(), f"{_KEY_VARIABLE} needs {KEY_BYTES} characters at least"
     else:
         file = _key_file(environment)
         key, problem = file.read_bytes(), f"{file} is damaged; restore it, or delete it to end all earlier links"
-    if len(key) < _KEY_BYTES:
+    if len(key) < KEY_BYTES:
         raise MilkrunError(problem)
     return key
 
@@ -90,17 +89,8 @@ def _provide_key(environment: Environment) -> None:
             "on each of them to one secret, such as the output of `openssl rand -hex 32`"
         )
     if not (file := _key_file(environment)).exists():
-        _create_key(file)
+        create_key_file(file)
 
 
 def _key_file(environment: Environment) -> Path:
     return environment.work_folder / "links.key"
-
-
-def _create_key(path: Path) -> None:
-    # A temporary file is its owner's alone. Linked into place, it appears whole, and the first of two processes wins.
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=path.parent, buffering=0) as draft, suppress(FileExistsError):
-        draft.write(os.urandom(_KEY_BYTES))
-        os.fsync(draft.fileno())
-        path.hardlink_to(draft.name)

@@ -3,9 +3,8 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
-_KEY_BYTES = 32
+from milkrun.core.key_file import KEY_BYTES, create_key_file
 
 
 def key_file(work_folder: Path) -> Path:
@@ -20,7 +19,7 @@ def provide_key(work_folder: Path) -> str:
         if flaw := _flaw(file):
             file.unlink()
         if not file.exists():
-            _create(file)
+            create_key_file(file)
         if _flaw(file):
             file.unlink()
             return f"{work_folder} is on a file system that keeps no file private, so only tokens can sign in"
@@ -45,13 +44,4 @@ def _flaw(file: Path) -> str:
         return "belonged to another account"
     if os.name == "posix" and status.st_mode & 0o077:
         return "was open to other accounts"
-    return "was damaged" if status.st_size < _KEY_BYTES else ""
-
-
-def _create(file: Path) -> None:
-    # A temporary file is its owner's alone. Linked into place, it appears whole, and the first of two processes wins.
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=file.parent, buffering=0) as draft, suppress(FileExistsError):
-        draft.write(os.urandom(_KEY_BYTES))
-        os.fsync(draft.fileno())
-        file.hardlink_to(draft.name)
+    return "was damaged" if status.st_size < KEY_BYTES else ""

@@ -80,7 +80,7 @@ class FeedNames:
                     for order in readings.keys() - possible:
                         del readings[order]
 
-    def form(self, name: str) -> str:
+    def form(self, name: str) -> tuple[str, ...]:
         """Equal for names that differ only in their numbers."""
         return self._numbers[name][0]
 
@@ -133,10 +133,10 @@ def _moment(parts: dict[str, str]) -> tuple[date, str]:
     return day, time
 
 
-def _numbers_in(name: str) -> tuple[str, list[int]]:
-    """The name without its numbers, and those. A month counts as one, and the last is a browser's `(1)`, or 0."""
+def _numbers_in(name: str) -> tuple[tuple[str, ...], list[int]]:
+    """The texts between its numbers, and those. A month counts as one, and the last is a browser's `(1)`, or 0."""
     copy = re.search(r" ?\((\d+)\)(?=[.\w]*$)", name)
     bare = (name[: copy.start()] + name[copy.end() :] if copy else name).lower()
     number = rf"[0-9]+|{_MONTH_NAME}"
     numbers = [_MONTH_NUMBERS.get(each) or int(each) for each in re.findall(number, bare)]
-    return re.sub(number, "#", bare), [*numbers, int(copy[1]) if copy else 0]
+    return tuple(re.split(number, bare)), [*numbers, int(copy[1]) if copy else 0]

@@ -74,7 +74,7 @@ class FileOrder:
 
         # A name that wins even with the earliest time speaks for the later names of its form, which spares their pairs.
         earliest = min((age.modified for age in ages), default=0)
-        winners: dict[str, str] = {}
+        winners: dict[tuple[str, ...], str] = {}
         for age in ages:
             form = self._names.form(age.name)
             if form in winners and self._names.compare(age.name, winners[form]).votes == {1}:
