@@ -22,13 +22,14 @@ def test_neither_record_loads_as_a_payment(project, header, trailer):
 
 
 def test_a_first_line_with_a_code_of_its_own_may_be_data(project):
-    file = project.write("pay.txt", "".join(f"{line}\n" for line in ["C" + DETAILS[0][1:], *DETAILS]))
+    file = project.write("pay.txt", "".join(f"{line}\n" for line in ["H" + DETAILS[0][1:], *DETAILS]))
     assert load_as_advised(project, [file], 1, **KEYS) == KEYS | {"header": False}
     assert project.sql("select count(*) from t") == [(4,)]
 
 
-def test_a_few_lines_with_a_code_each_are_data(project):
-    lines = [f"{number}{line[1:]}\n" for number, line in enumerate(DETAILS, 1)]
+@pytest.mark.parametrize("codes", ["123", "122", "ABB"])
+def test_the_codes_of_branches_are_data(project, codes):
+    lines = [f"{code}{line[1:]}\n" for code, line in zip(codes, DETAILS, strict=True)]
     assert load_as_advised(project, [project.write("pay.txt", "".join(lines))], **KEYS) == KEYS
     assert project.sql("select count(*) from t") == [(3,)]
 
@@ -38,3 +39,9 @@ def test_the_header_record_of_a_quiet_day_stops_the_load_too(project, many):
     lines = [HEADER, *DETAILS[:many], f"T{many:06}".ljust(33)]
     with pytest.raises(milkrun.MilkrunError, match=r"pay\.txt:1: this line has another record type"):
         milkrun.Project(project.root).load([project.write("pay.txt", "\n".join(lines))], "t", **KEYS)
+
+
+def test_the_trailer_of_a_single_payment_does_not_load(project):
+    lines = [HEADER, DETAILS[0], f"T{1:06}{PAYMENTS[0][2]:012}".ljust(33, "0")]
+    load_as_advised(project, [project.write("pay.txt", "\n".join(lines))], **KEYS)
+    assert project.sql("select account::int, name, cents::int from t") == PAYMENTS[:1]

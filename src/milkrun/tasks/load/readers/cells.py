@@ -117,3 +117,7 @@ def is_underline(row: Row) -> bool:
 def is_record_type(cell: str) -> bool:
     """Whether it may be the code that tells header, detail and trailer records apart."""
     return bool(re.fullmatch(r"[A-Z]{1,3}|[0-9]{1,2}", cell))
+
+
+def is_trailer_code(cell: str) -> bool:
+    return bool(re.fullmatch(r"T|TRL?|Z+|9+", cell))

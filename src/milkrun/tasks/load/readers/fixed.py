@@ -18,6 +18,7 @@ from milkrun.tasks.load.readers.cells import (
     heads_values,
     is_like_data,
     is_record_type,
+    is_trailer_code,
     is_underline,
     kind_of,
 )
@@ -111,8 +112,13 @@ def _starts_with_header_record(rows: Sequence[Row]) -> bool:
     first, *others = (row.cells[0].strip() for row in rows)
     if not others or first in others or not all(map(is_record_type, (first, *others))):
         return False
-    # A few lines whose codes all differ, such as 1, 2 and 3, are data.
-    return others.count(others[0]) >= max(2, len(others) - 1) or (first[0], others[-1][0]) == ("H", "T")
+    if first in ("H", "HD", "HDR") or not first.strip("0"):
+        return len(set(others[:-1])) < 2 and (others[-1] == others[0] or is_trailer_code(others[-1]))
+    # Another code may be that of the first branch, unless the line leaves a field empty that all others fill.
+    details = [row for row, code in zip(rows[1:], others, strict=True) if code == others[0]]
+    columns = zip(rows[0].cells, *(row.cells for row in details), strict=True)
+    has_gap = any(not own.strip() and all(map(str.strip, below)) for own, *below in columns)
+    return has_gap and len(details) >= max(2, len(others) - 1)
 
 
 def _whole_lengths(header: Sequence[Row], data: Sequence[Row], spans: Sequence[tuple[int, int]]) -> list[range]:

@@ -41,7 +41,7 @@ class MarkedTotal(NamedTuple):
     line: int
     # Those that the mark holds for, counted from 1.
     columns: range = range(1, 1 << 20)
-    # SUM proves less: the payout at the end of a statement is a sum of the rows above, and is data.
+    # SUM proves less: the payout at the end of a statement is a sum of the rows above, and may be data.
     is_proof: bool = True
 
 

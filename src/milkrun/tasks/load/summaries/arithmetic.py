@@ -19,7 +19,9 @@ MOST_COLUMNS = 50
 # As in `(12 rows)` or `Records: 12`.
 _COUNT_IN_WORDS = re.compile(r"\W*(?:(?:[^\W\d]+[\s:=]+){1,4}(\d+)|(\d+)(?: [^\W\d]+){1,3})\W*")
 # As in `Total records: 3, total amount: $123.35`.
-_AFTER_A_COLON = re.compile(r"[:=] *(?:[A-Z]{3} )?(\S*\d)[,;.]?(?: |$)")
+_TOTAL_IN_WORDS = re.compile(
+    r"(?i:total)[^:=\d]{0,20}[:=] *(?:[A-Z]{3} )?(\S*\d)(?=(?: [A-Z]{3})?(?:\.?$|[,;] | [^:=\d]+[:=]))"
+)
 
 
 class Tally(NamedTuple):
@@ -43,6 +45,10 @@ class Tally(NamedTuple):
         return bool(self.agreed) and not self.wrong
 
     @property
+    def has_sum(self) -> bool:
+        return any(what.partition("+")[0] != "rows" for what in self.agreed.values())
+
+    @property
     def may_be_total(self) -> bool:
         return self.adds_up or self.size > 1 or self.odds >= CERTAIN
 
@@ -54,7 +60,7 @@ def figures_in(cells: Sequence[str]) -> dict[int, str]:
         return figures
     if len(filled) == 1:
         [(place, cell)] = filled.items()
-        if names_a_total([cell]) and (stated := list(filter(any_figure, _AFTER_A_COLON.findall(cell[:200])))):
+        if stated := list(filter(any_figure, _TOTAL_IN_WORDS.findall(cell[:200]))):
             return dict(enumerate(stated, -len(stated)))  # They have no column of their own.
         if (found := _COUNT_IN_WORDS.fullmatch(cell[:80])) and (":" in cell or not is_year(found[1] or "")):
             return {place: found[1] or found[2]}

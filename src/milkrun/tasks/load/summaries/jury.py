@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from math import inf, prod
 
-from milkrun.tasks.load.readers.cells import NO_VALUE, kind_of
+from milkrun.tasks.load.readers.cells import NO_VALUE, is_trailer_code, kind_of
 from milkrun.tasks.load.summaries.arithmetic import CERTAIN, UNLIKELY, Sums, Tally
 from milkrun.tasks.load.summaries.headings import headings_of
 from milkrun.tasks.load.summaries.rows import FileRows
@@ -16,6 +16,7 @@ from milkrun.tasks.load.summaries.shapes import (
     NAMED,
     NUMBER,
     PROSE,
+    RECORD,
     TEXT,
     WIDTH,
     Trait,
@@ -199,6 +200,8 @@ class Jury:
             follows = at - 1 in out and (at - 1 in run or at - 1 in self._verdicts)
             sums = sums or Sums(self._rows, out)
             if tally := self._tally(sums, at, self._starts(at, out, sorted(out))[1::-1], signs):
+                if signs == [RECORD] and not (is_trailer_code(cells[0]) or tally.has_sum):
+                    signs = []  # The code of the next shop, and a quantity.
                 outcome = of_figures(signs, tally, tally.odds, is_last=True)
                 if not (outcome or self._rows.numeric):
                     outcome = of_words(signs, cells, has_figure_columns=False)

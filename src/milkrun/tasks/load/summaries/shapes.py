@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milkrun.tasks.load.readers.cells import is_record_type, kind_of
+from milkrun.tasks.load.readers.cells import is_record_type, is_trailer_code, kind_of
 from milkrun.tasks.load.summaries.rows import FileRows, where
 
 WIDTH = "it has another width than the table"
@@ -86,16 +86,16 @@ def may_be_trailer(cells: Sequence[str], above: Sequence[str], rows: int) -> boo
         return False
     numbers = [[int(cell) if _COUNT(cell) else -1 for cell in row[1:]] for row in (cells, above)]
     pairs = zip(*numbers, strict=False)
-    beside = [other for own, other in pairs if rows <= own <= 2 * rows + 2 and own != other + 1]
-    # The code may be that of the next shop, so the count must not pass for one of its column's quantities.
-    stands_out = len(cells) > 2 and any(not 0 <= other <= 20 * rows for other in beside)
-    return stands_out or bool(beside and cells[0].startswith(("T", "Z", "9"))) or _starts_with_count(cells, above, rows)
+    has_count = any(rows <= own <= 2 * rows + 2 and own != other + 1 for own, other in pairs)
+    if is_trailer_code(cells[0]):
+        return has_count or _starts_with_count(cells, above, rows)
+    return has_count and len(cells) > 2 and rows > 1
 
 
 def _starts_with_count(cells: Sequence[str], above: Sequence[str], rows: int) -> bool:
     """In fixed-width text a trailer has fields of its own, so its count and its sum run into each other."""
     padded = re.compile(rf"00+(?:{rows}|{rows + 1}|{rows + 2})0").match
-    return bool(padded("".join(cells[1:]))) and not "".join(above[1:]).startswith("00")
+    return is_trailer_code(cells[0]) and bool(padded("".join(cells[1:]))) and not "".join(above[1:]).startswith("00")
 
 
 def traits_of(rows: FileRows, end: int, most: int) -> Iterator[Trait]:
@@ -122,7 +122,7 @@ def traits_of(rows: FileRows, end: int, most: int) -> Iterator[Trait]:
                 yield from rare(sign, pc.match_substring_regex(cells, pattern))
         if place == 0:
             yield from rare(FAMILIAR, pc.equal(cells, rows.usual_total))
-            if end > 2 and pc.count_distinct(cells[:-1], mode="all").as_py() == 1:
+            if pc.count_distinct(cells[:-1], mode="all").as_py() == 1:
                 (_, above, _), (_, last, _) = sorted(rows.fetch([end - 2, end - 1]))
                 if may_be_trailer(last, above, end - 1):
                     yield Trait(RECORD, [end - 1])

@@ -86,7 +86,8 @@ def are_totals(sign: str, tallies: list[Tally], odds: float) -> bool:
 def of_words(signs: Collection[str], cells: list[str], has_figure_columns: bool) -> Outcome | None:
     if WIDTH in signs:  # It is not data in any case, but may be what is left of a row.
         return "proved" if set(signs) - {WIDTH, APART} else "doubtful" if APART in signs else None
-    is_alone = len(cells) > 1 and GAP in signs and not any(cells[1:])
+    # Beside a single empty cell, a sentence may be a long title.
+    is_alone = len(cells) > 1 + cells[0][:1].isalpha() and GAP in signs and not any(cells[1:])
     weight = len(signs) + (PROSE in signs and is_surely_prose(cells[0]) and is_alone and has_figure_columns)
     # Data has words for a missing number too, such as `pending`.
     is_excused = TEXT in signs and not {CAPTION, WORDS} & set(signs)
@@ -106,9 +107,10 @@ def of_a_lone_row(rows: FileRows, cells: list[str]) -> Verdict | None:
         nothing = Tally({0: "rows"}, [], 1, 0)
         # A short row may be what is left of a row of data.
         is_labelled = re.search(r"^[A-Z]+$|:$|\d \w", cells[0])
-        is_called_so = any(map(is_only_the_word, cells)) and not kind_of(cells[0])
-        if FAMILIAR in signs or (WIDTH in signs and is_labelled) or is_called_so:
+        if FAMILIAR in signs or (WIDTH in signs and is_labelled):
             return Verdict("proved", signs, nothing)
+        if any(map(is_only_the_word, cells)):
+            return Verdict("doubtful" if kind_of(cells[0]) else "proved", signs, nothing)
         is_code = cells[0].isalpha() and cells[0].isupper() and len(values) == 2 and not rows.has_table
         return Verdict("doubtful", [_ALONE], nothing) if is_code else None
     if values and (FAMILIAR in signs or (is_only_the_word(cells[0]) and "" in cells)):
