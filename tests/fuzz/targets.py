@@ -238,7 +238,9 @@ _RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationship
 @target(
     '<row r="1"><c r="A1" t="s"><v>0</v></c><c r="B1" t="inlineStr"><is><t>n</t></is></c></row>'
     '<row r="2"><c r="A2" s="1"><v>45407</v></c><c r="B2"><f>1+1</f><v>2</v></c></row>'
-    '\0#,##0.00 CHF\0fullCalcOnLoad="1"'
+    '\0#,##0.00 CHF\0fullCalcOnLoad="1"',
+    '<row r="1"><c r="A1" t="s"><v>0</v></c></row><row r="2"><c r="A2"><v>1</v></c></row>'
+    '<row r="3"><c r="A3"><v>2.5</v></c></row><row r="4"><c r="A4"><f>SUM(A2:A3)</f><v>3.5</v></c></row>',
 )
 def workbook(data):
     """A sheet's rows, a number format and the calculation's settings, in a sound archive."""
@@ -249,6 +251,8 @@ def workbook(data):
         % calculation,
         "xl/_rels/workbook.xml.rels": '<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">'
         f'<Relationship Id="r1" Type="{_RELATIONS}/worksheet" Target="worksheets/sheet1.xml"/></Relationships>',
+        "_rels/.rels": '<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">'
+        f'<Relationship Id="r1" Type="{_RELATIONS}/officeDocument" Target="xl/workbook.xml"/></Relationships>',
         "xl/worksheets/sheet1.xml": f"<worksheet {_MAIN}><sheetData>%b</sheetData></worksheet>".encode() % rows,
         "xl/sharedStrings.xml": f"<sst {_MAIN}><si><t>day</t></si></sst>",
         "xl/styles.xml": f'<styleSheet {_MAIN}><numFmts><numFmt numFmtId="164" formatCode="%b"/></numFmts>'

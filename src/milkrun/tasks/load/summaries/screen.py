@@ -71,10 +71,10 @@ class Screen:
         # A subtotal leaves all its text cells but the label blank, so one column tells.
         texts = (place for place in range(self._width - 1, 0, -1) if self._first[place][:1].isalpha())
         if not self._has_blank_text and (place := next(texts, 0)):
-            is_blank = pc.is_in(rows.column(place), _BLANKS)
-            if any(chunk.true_count for chunk in is_blank.chunks):
+            has_short_cells = (pc.min(pc.binary_length(rows.column(place))).as_py() or 0) < 2
+            if has_short_cells and (at := _first(pc.is_in(rows.column(place), _BLANKS))) >= 0:
                 self._has_blank_text = True
-                yield _first(is_blank)
+                yield at
         if not self._has_word_for_key and _DIGITS.search(self._first[0]):
             has_letters = any(text.translate(None, b"0123456789+-/.,: ") for text in texts_of(rows.column(0)))
             if has_letters and (at := _first(pc.match_substring_regex(rows.column(0), r"^\D+$"))) >= 0:
