@@ -79,8 +79,10 @@ class _LayoutRows:
     def _repeated_headers(self, rows: pa.Table) -> _Found:
         if not self._labels:
             return
-        name, label = next(reversed(self._labels.items()))
-        if not any(label.strip(' "\ufeff').encode() in text for text in texts_of(rows[name])):
+        name, label = next(iter(self._labels.items()))
+        # One byte is found far quicker than a word, and a column of ids or dates has no letter.
+        word = label.strip(' "\ufeff').encode()
+        if not any(word[:1] in text and word in text for text in texts_of(rows[name])):
             return
         if len(self._labels) == 1 and (self._is_text(name) or not column_kind(_cells(rows, name))):
             return  # A lone word may well be a value.
