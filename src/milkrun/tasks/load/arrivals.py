@@ -4,6 +4,8 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,8 @@ from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.discover import Source, stage_folders
 from milkrun.tasks.load.ledger import LedgerEntry, skipped_copies
+
+_HASHED_AT_ONCE = 16 << 20
 
 
 class Arrival(NamedTuple):
@@ -70,9 +74,13 @@ class LoadPlan:
             path = source.stage.fetch(source.file.path, scratch)
             return source, path, digest_of(source, path)
 
-        for number, found in enumerate(in_parallel(fetched, unknown, sources[0].stage.parallel_transfers), 1):
-            self._context.progress(f"fetching file {number:,} of {len(unknown):,}")
-            self._classify(*found)
+        with ThreadPoolExecutor(1) as pool:
+            # Hashing leaves a core idle, and importing Arrow takes about as long.
+            if any(source.file.size > _HASHED_AT_ONCE for source in unknown):
+                pool.submit(import_module, "milkrun.tasks.load.write")
+            for number, found in enumerate(in_parallel(fetched, unknown, sources[0].stage.parallel_transfers), 1):
+                self._context.progress(f"fetching file {number:,} of {len(unknown):,}")
+                self._classify(*found)
 
     def _latest(self, source: Source) -> LedgerEntry | None:
         return self._by_location[source.location][-1] if source.location in self._by_location else None
@@ -171,6 +179,10 @@ class NativeLoadPlan(LoadPlan):
 def digest_of(source: Source, path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            # In large steps, since each waits for Python's lock while another thread has it.
+            digest = hashlib.sha256()
+            while data := file.read(_HASHED_AT_ONCE):
+                digest.update(data)
+            return digest.hexdigest()
     except OSError as error:
         raise MilkrunError(f"cannot read {source.location}: {error.strerror}") from error
