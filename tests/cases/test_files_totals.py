@@ -411,6 +411,10 @@ def test_what_a_program_prints_around_its_rows_needs_no_more_keys(project, lines
     assert rows_in(project) == rows
 
 
+def test_a_lone_quote_below_an_indented_header_is_a_bad_row(load):
+    assert "a.csv:2" in load(',name,amt/"', code=1).err
+
+
 def test_a_cut_row_of_zeros_is_not_taken_for_a_trailer(load):
     assert "has 2 fields" in load("id,qty,amt/7,0", code=1).err
 

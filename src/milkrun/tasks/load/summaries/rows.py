@@ -142,7 +142,7 @@ class FileRows:
             cells = next(csv.reader([re.sub(r"[\r\n]", " ", raw)], delimiter=self.delimiter), [])
         except csv.Error:
             cells = [raw]
-        return [self._cell(cell) for cell in (cells if any(cells[:margin]) else cells[margin:])]
+        return [self._cell(cell) for cell in (cells if any(cells[:margin]) else cells[margin:])] or [""]
 
 
 def where(mask: pa.Array | pa.ChunkedArray) -> list[int]:
