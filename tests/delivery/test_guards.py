@@ -129,7 +129,7 @@ def test_where_one_channel_is_redirected_no_report_leaves_by_another_unless_that
     assert len(hook.requests) == len(project.outbox()) == 1
 
 
-def test_tasks_share_a_rate_limit_and_a_timeout_ends_the_wait_with_the_mail_still_owed(project, smtp):
+def test_tasks_share_a_rate_limit_and_a_timeout_ends_the_wait_with_the_mail_still_unsent(project, smtp):
     project.settings(smtp.settings(rate_limit="2/h"))
     send_to(project, f"to: {A}", tasks="xy")
     project.run()

@@ -36,7 +36,7 @@ def test_moto_takes_the_mail_once_its_sender_is_verified(project, s3_server):
     assert client.get_send_quota()["SentLast24Hours"] > 0
 
 
-def test_the_request_names_identities_and_only_those_who_are_owed_the_mail(project, ses):
+def test_the_request_names_identities_and_only_those_who_still_lack_the_mail(project, ses):
     configure(project, ses.keys | {"identity_arn": "arn:aws:ses:us-east-1:1:identity/x", "configuration_set": "set"})
     deliver(project, to=A, bcc=B)
     deliver(project, "--resend", B, to=A, bcc=B)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from milkrun.config.model.load import Load
 from milkrun.core.stop import Stop
 from milkrun.tasks.load.advice import Advice
+from milkrun.tasks.load.values.text import bytes_of
 
 # Beside the file's own columns, each row carries its file (a position in the load) and its physical line.
 FILE_NUMBER, LINE = "_milkrun_file", "_milkrun_line"
@@ -95,8 +96,7 @@ def data_columns(rows: pa.Table) -> list[str]:
 
 
 def texts_of(cells: pa.ChunkedArray) -> Iterator[bytes]:
-    """The cells' bytes run together, perhaps with their neighbours'. A search there is quicker than cell by cell."""
-    return (bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
+    return map(bytes_of, cells.chunks)
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from milkrun.config.model.load import COMPRESSIONS, FORMATS, Load
+from milkrun.config.model.load import COMPRESSIONS, FORMATS, Load, ending_of
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival, LoadPlan
@@ -77,10 +77,8 @@ def refuse_twins(spec: Load, known: Sequence[LedgerEntry], read: Sequence[Ledger
     staying = [entry for entry in known if entry.file not in fresh and spec.mode == "append"]
     forms = {(_stem(entry.file), entry.row_count): entry.file for entry in staying}
     for entry in read:
-        if (
-            entry.row_count
-            and (other := forms.setdefault((_stem(entry.file), entry.row_count), entry.file)) != entry.file
-        ):
+        other = forms.setdefault((_stem(entry.file), entry.row_count), entry.file)
+        if entry.row_count and other != entry.file:
             raise refusal(
                 f"{entry.file} may be {other} in another form: it has that name and as many rows, which would count "
                 'twice. If it is, take it away, or let "pattern" match only one of the endings',
@@ -91,8 +89,8 @@ def refuse_twins(spec: Load, known: Sequence[LedgerEntry], read: Sequence[Ledger
 def _stem(file: str) -> str:
     """Without the endings of a format and a compression."""
     for endings in (COMPRESSIONS, (*FORMATS, ".txt")):
-        name, dot, ending = file.rpartition(".")
-        file = name if dot + ending.lower() in endings else file
+        if ending_of(file) in endings:
+            file = file.rpartition(".")[0]
     return file
 
 

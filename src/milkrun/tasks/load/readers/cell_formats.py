@@ -54,8 +54,8 @@ def _zip_changes(file: BinaryIO, source: InputFile) -> dict[str, bytes]:
         for name in archive.namelist():
             if plain := {"xl/styles.xml": _plain_xml, "xl/styles.bin": _plain_xlsb}.get(name.lower()):
                 styles = archive.read(name)
-                if (mended := plain(styles)) != styles:
-                    changed[name] = mended
+                if (fixed := plain(styles)) != styles:
+                    changed[name] = fixed
     return changed
 
 
@@ -106,7 +106,7 @@ def _xls_changes(file: BinaryIO, source: InputFile) -> dict[str, bytes]:
         streams = {name: storage.openstream(name).read() for name in ("Workbook", "Book") if storage.exists(name)}
     except (OSError, ValueError, IndexError, struct.error) as error:
         raise damaged(source.name, error) from error
-    return {name: mended for name, stream in streams.items() if (mended := _plain_xls(stream)) != stream}
+    return {name: fixed for name, stream in streams.items() if (fixed := _plain_xls(stream)) != stream}
 
 
 def _copy_xls(file: BinaryIO, copy: BinaryIO, changed: dict[str, bytes], source: InputFile) -> None:

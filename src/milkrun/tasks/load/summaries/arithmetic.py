@@ -139,8 +139,8 @@ class Sums:
             if place in agreed or is_sum_of_nothing:
                 continue
             if place in own and (stated := figure(cell, (each := parts[place][0]).mark)):
-                is_ratio = cell.endswith("%") or each.surround(stated)
-                if not (sums and (each.average_to(stated) or (may_have_ratios and is_ratio))):
+                is_ratio = may_have_ratios and (cell.endswith("%") or each.surround(stated))
+                if not (sums and (each.average_to(stated) or is_ratio)):
                     wrong.append(f'"{self._rows.names[place]}" adds up to {each}, not to {cell}')
                 size = max(size, _size(stated, each))
                 exceeds += each.count > 2 and abs(stated.value) > abs(each.sum) and not each.have_both_signs

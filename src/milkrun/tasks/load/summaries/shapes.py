@@ -87,9 +87,8 @@ def may_be_trailer(cells: Sequence[str], above: Sequence[str], rows: int) -> boo
     numbers = [[int(cell) if _COUNT(cell) else -1 for cell in row[1:]] for row in (cells, above)]
     pairs = zip(*numbers, strict=False)
     has_count = any(rows <= own <= 2 * rows + 2 and own != other + 1 for own, other in pairs)
-    if is_trailer_code(cells[0]):
-        return has_count or _starts_with_count(cells, above, rows)
-    return has_count and len(cells) > 2 and rows > 1
+    is_plausible = is_trailer_code(cells[0]) or (len(cells) > 2 and rows > 1)
+    return (has_count and is_plausible) or _starts_with_count(cells, above, rows)
 
 
 def _starts_with_count(cells: Sequence[str], above: Sequence[str], rows: int) -> bool:

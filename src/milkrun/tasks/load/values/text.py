@@ -15,7 +15,7 @@ def whole(column: pa.ChunkedArray) -> pa.Array:
 
 def unpadded(values: pa.Array) -> pa.Array:
     """For every type but text, spaces around a value mean nothing, and a blank is NULL."""
-    text = _bytes_of(values)
+    text = bytes_of(values)
     trimmed = pc.ascii_trim(values, " \t") if b" " in text or b"\t" in text else values
     if pc.min(pc.binary_length(trimmed)).as_py() == 0:
         return pc.if_else(pc.equal(trimmed, ""), NO_TEXT, trimmed)
@@ -24,11 +24,11 @@ def unpadded(values: pa.Array) -> pa.Array:
 
 def has_wrappers(cells: pa.Array) -> bool:
     """Whether a cell is written like `="00501"`."""
-    return b"=" in _bytes_of(cells) and bool(matches(cells, _WRAPPED).true_count)
+    return b"=" in bytes_of(cells) and bool(matches(cells, _WRAPPED).true_count)
 
 
-def _bytes_of(cells: pa.Array) -> bytes:
-    """All cells run together. A look for one byte there costs far less than a kernel."""
+def bytes_of(cells: pa.Array) -> bytes:
+    """All cells run together. A search there costs far less than a kernel."""
     _, offsets, data = cells.buffers()
     if not len(cells) or data is None:
         return b""
