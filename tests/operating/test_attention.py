@@ -47,7 +47,8 @@ def test_a_run_that_waits_says_for_what_and_until_when_and_past_its_deadline_is_
     run = next(run for run in runs(project) if run["status"] == "running")
     until = datetime.fromisoformat(run["scheduled_at"]) + timedelta(hours=1)
     expect(tab.locator("#notes")).to_contain_text(f"until {until:%Y-%m-%d %H:%M} UTC")
-    late = next(mail for mail in alerts(project) if "is late" in mail["Subject"])
+    # The status follows the clock, and the mail the scheduler's next look.
+    late = eventually(lambda: [mail for mail in alerts(project) if "is late" in mail["Subject"]])[0]
     assert "sales.csv" in body(late) and f"{served.url}/pipelines/p/runs/{run['run_id']}" in body(late)
 
 
