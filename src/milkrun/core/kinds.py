@@ -1,6 +1,6 @@
 """The built-in kinds of task, warehouse, stage, channel, rule and report format.
 
-To add one, define it in a file of its own and give it a line here, such as `"python": "milkrun.tasks.python:KIND"`.
+To add one, define it in a file of its own and give it a line here, such as `"dbt": "milkrun.tasks.dbt:KIND"`.
 Nothing that this file names is imported until a project uses it. See docs/how-to/extending.md.
 """
 
@@ -78,6 +78,7 @@ TASKS: Registry[TaskKind[Any, Any]] = Registry(
         "check": TaskKind(Lazy("milkrun.tasks.check.task:run_check"), transparent=True, repeatable=True),
         "report": TaskKind(Lazy("milkrun.tasks.report.task:run_report"), transparent=True, repeatable=True),
         "command": TaskKind(Lazy("milkrun.tasks.command:run_command"), needs_warehouse=False),
+        "python": TaskKind(Lazy("milkrun.tasks.python.task:run_python"), needs_warehouse=False),
     },
 )
 

@@ -64,6 +64,8 @@ TableWritten = Annotated[str, Meta(extra={"role": "table written"})]
 WarehouseName = Annotated[str, Meta(extra={"role": "warehouse"})]
 StageName = Annotated[str, Meta(extra={"role": "stage"})]
 ChannelName = Annotated[str, Meta(extra={"role": "channel"})]
+# A function in the project, as module:function.
+FunctionName = Annotated[str, Meta(extra={"role": "function"})]
 ZoneName = Annotated[str, Meta(extra={"role": "zone"})]
 
 Count = Annotated[int, Meta(ge=0)]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from milkrun.config.model.base import (
     Count,
+    FunctionName,
     Model,
     PathTemplate,
     Positive,
@@ -21,6 +22,7 @@ from milkrun.config.model.base import (
     default,
     exactly_one,
 )
+from milkrun.config.model.openpgp import Decrypt
 from milkrun.core.control_text import ControlText
 from milkrun.core.dateformats import EXCEL, date_pattern, read_differently
 from milkrun.core.errors import suggest
@@ -174,6 +176,8 @@ class Wait(Files, kw_only=True):
 class Load(Files, kw_only=True):
     """Loads files into a table."""
 
+    python: FunctionName | None = None
+    """In place of files: a function in the project that gives the rows, as `module:function`."""
     table: TableWritten
     """The table to fill. It and its schema are created when missing."""
     mode: Literal["append", "replace", "merge"] = "append"
@@ -199,6 +203,8 @@ class Load(Files, kw_only=True):
     """A marker that must exist before a file is read, such as `{name}.done` or `{stem}.ok`."""
     purge: bool = False
     """Whether to delete each file from its stage once it is committed."""
+    decrypt: Decrypt | None = None
+    """Opens files that are encrypted with OpenPGP."""
     native: bool = False
     """Whether Snowflake or BigQuery reads the CSV files itself, so that none passes through this machine."""
     partition_by: str | None = None

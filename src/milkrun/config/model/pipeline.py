@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from milkrun.config.model.base import (
+    FunctionName,
     Model,
     Positive,
     Problems,
@@ -28,7 +29,7 @@ from milkrun.core.period import PeriodUnit
 from milkrun.core.sqltext import DialectName
 from milkrun.core.units import Duration
 
-TASK_KINDS = ("wait", "load", "sql", "profile", "check", "report", "command")
+TASK_KINDS = ("wait", "load", "sql", "profile", "check", "report", "command", "python")
 
 Condition = Annotated[str, Meta(extra={"role": "condition"})]
 
@@ -41,7 +42,7 @@ class Changed(Model, kw_only=True):
 
 
 class Task(Model, kw_only=True):
-    """One step: exactly one of wait, load, sql, profile, check, report and command."""
+    """One step: exactly one of wait, load, sql, profile, check, report, command and python."""
 
     extended_by = TASKS
 
@@ -59,6 +60,8 @@ class Task(Model, kw_only=True):
     """Write query results to files, and send them."""
     command: list[SecretTemplate] | None = None
     """Run a program with no shell, given as its words: `[dbt, build]`."""
+    python: FunctionName | None = None
+    """Call a function in the project, given as `module:function`."""
 
     description: str = ""
     """A note for readers."""
@@ -67,7 +70,7 @@ class Task(Model, kw_only=True):
     warehouse: WarehouseName | None = None
     """Where its SQL runs. Default: the one named `default`."""
     env: dict[str, SecretTemplate] = {}
-    """More environment variables for a `command`."""
+    """More environment variables for a `command` or a Python function."""
     retries: Annotated[int, Meta(ge=0, le=100)] = 0
     """How many more tries follow a transient error, such as a lost connection."""
     retry_delay: Duration = default(Duration(5))
@@ -99,8 +102,8 @@ class Task(Model, kw_only=True):
 
     def problems(self) -> Problems:
         yield from exactly_one(self, *TASK_KINDS, *self.added_keys)
-        if self.env and self.command is None:
-            yield "env", '"env" is for command tasks only; remove it'
+        if self.env and self.command is None and not (self.python or (self.load and self.load.python)):
+            yield "env", '"env" is for commands and Python functions only; remove it'
         if self.command == [] or (self.command and re.match(r"[\w.-]+ ", self.command[0])):
             yield "command", "no shell splits a command; write its words as a list, such as [dbt, build]"
         if isinstance(self.for_each, list) and not all(self.for_each):
