@@ -31,6 +31,7 @@ pytest_plugins = [
     "support.browser",
     "support.warehouses",
     "support.postgres_server",
+    "support.mariadb_server",
 ]
 
 settings.register_profile(

@@ -13,8 +13,8 @@ MARKED_BY = {
         ("snowflake/test_compile", "warehouses/test_bigquery", "warehouses/test_native", "warehouses/test_snowflake"),
     ),
     "slow": (
-        {"postgres_server", "postgres_url", "sftp_server", "forks", "serve"},
-        {"postgres", "sftp"},
+        {"postgres_server", "postgres_url", "mariadb", "sftp_server", "forks", "serve"},
+        {"postgres", "mysql", "sftp"},
         (
             "cases/",
             "delivery/test_faults",

@@ -94,6 +94,8 @@ class Warehouse(ABC):
     has_own_tasks = False
     # Whether it arranges a table as a StorageLayout says.
     has_layouts = False
+    # An application's database, which milkrun only queries. Whatever would write raises.
+    is_read_only = False
     # Where milkrun keeps its own tables. Only `doctor --deep` changes it, to leave the real ones alone.
     own_schema = "milkrun"
 
@@ -127,6 +129,12 @@ class Warehouse(ABC):
     @abstractmethod
     def columns_of(self, query: str) -> list[Column]:
         """Without running it. Repeated names are kept as they are."""
+
+    def rows_since(self, query: str, column: Column, lowest: object) -> str:
+        """The query, limited to the rows whose column is NULL or at least `lowest`. It may give more, never fewer."""
+        name = self.dialect.name(column.name)
+        condition = f"{name} >= {self.dialect.literal(lowest)} OR {name} IS NULL"
+        return f"SELECT * FROM ({query}) AS recent WHERE {condition}"
 
     @abstractmethod
     def run_script(self, statements: Sequence[str], watch: ScriptWatch | None = None) -> int:
