@@ -103,6 +103,14 @@ WAREHOUSES = Registry(
             Lazy("milkrun.warehouses.bigquery.source:BigQuerySource", "bigquery", "a bigquery warehouse"),
             Lazy("milkrun.config.model.bigquery:BigQuerySettings"),
         ),
+        "mysql": WarehouseKind(
+            Lazy("milkrun.warehouses.mysql.source:MySQLSource", "mysql", "a mysql database"),
+            Lazy("milkrun.config.model.warehouses:MySQLSettings"),
+        ),
+        "sqlalchemy": WarehouseKind(
+            Lazy("milkrun.warehouses.sqlalchemy.source:SQLAlchemySource", "sqlalchemy", "a sqlalchemy database"),
+            Lazy("milkrun.config.model.warehouses:SQLAlchemySettings"),
+        ),
     },
 )
 

@@ -56,11 +56,15 @@ _parsing = ContextVar("parsing", default=False)
 logging.getLogger("sqlglot").addFilter(lambda record: not _parsing.get())
 
 
+def _grammar(dialect: DialectName) -> Dialect:
+    return Dialect.get_or_raise(None if dialect == "ansi" else dialect)
+
+
 def parse(statement: str, dialect: DialectName) -> exp.Expr:
     """Raises whatever sqlglot does, which on odd input includes AttributeError and RecursionError."""
     if len(statement) > LONGEST_STATEMENT:
         raise ValueError("the statement is too long")
-    grammar = Dialect.get_or_raise(dialect)
+    grammar = _grammar(dialect)
     quiet = _parsing.set(True)
     try:
         tokens = _readable_create(grammar.tokenize(statement))
@@ -342,7 +346,7 @@ def _from_tokens(statement: str, code: list[str], dialect: DialectName) -> Effec
     """What the tokens alone show of a statement that sqlglot does not read."""
     try:
         # Without the bracket, the tokenizer takes all that follows REFRESH or BEGIN as one string.
-        tokens = Dialect.get_or_raise(dialect).tokenize("(" + _head(statement, dialect))[1:]
+        tokens = _grammar(dialect).tokenize("(" + _head(statement, dialect))[1:]
         if code[:3] == ["refresh", "materialized", "view"]:
             return Effects(replaces=(_name_at(tokens, 4 if "concurrently" in code[3:4] else 3),))
     except Exception:

@@ -12,14 +12,19 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from milkrun.core.errors import MilkrunError
+from milkrun.core.sql_values import typed_literal
 from milkrun.core.text import shorten, text_of
 
-DialectName = Literal["duckdb", "postgres", "snowflake", "bigquery"]
+# Those that milkrun can translate between.
+WarehouseDialect = Literal["duckdb", "postgres", "snowflake", "bigquery"]
+# With those of the databases that it only reads. "ansi" stands for any that it does not know.
+DialectName = Literal[WarehouseDialect, "mysql", "sqlite", "tsql", "oracle", "redshift", "ansi"]
 
 PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 MASKED_TEXT = "0"  # Valid after the prefixes for bits and bytes too.
 
-_BACKSLASH_DIALECTS = ("snowflake", "bigquery")
+_BACKSLASH_DIALECTS = ("snowflake", "bigquery", "mysql", "redshift")
+_NESTED_COMMENTS = ("duckdb", "postgres", "tsql", "redshift")
 _BLOCK_EDGE = re.compile(r"/\*|\*/")
 _NAME_PART = re.compile(r'\s*(?:"((?:[^"]|"")+)"\s*|([^.]+))(?:\.(?=.)|\Z)', re.DOTALL)
 _WORD_OR_BRACKET = re.compile(r"[\w$]+|[()]")
@@ -46,6 +51,7 @@ class Lexeme(NamedTuple):
 def _token_pattern(dialect: DialectName) -> re.Pattern[str]:
     plain, escaped = r"'(?:[^']+|'')*+'?", r"'(?:[^'\\]+|''|\\.)*+'?"
     quoted_name, dollars = r'"(?:[^"]+|"")*+"?', r"(?<![\w$])(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"
+    backticks = r"`(?:[^`]+|``)*+`?"
     kinds = {
         "snowflake": {
             "comment": r"(?:--|//)[^\r\n]*",
@@ -59,6 +65,20 @@ def _token_pattern(dialect: DialectName) -> re.Pattern[str]:
             "escaped": escaped + r'|"(?:[^"\\]+|\\.)*+"?',
             "name": r"`[^`]*`?",
         },
+        "mysql": {
+            "comment": r"(?:--(?=[\0-\x01\x03- ]|\Z)|#)[^\n]*",
+            "escaped": escaped + r'''|"(?:[^"\\]+|""|\\.)*+"?''',
+            "name": backticks,
+        },
+        "sqlite": {"comment": r"--[^\n]*", "text": plain, "name": rf"{quoted_name}|{backticks}|\[[^\]]*\]?"},
+        "tsql": {"comment": r"--[^\r\n]*", "text": plain, "name": rf"{quoted_name}|\[(?:[^\]]+|\]\])*+\]?"},
+        "oracle": {
+            "comment": r"--[^\n]*",
+            "body": r"(?<!\w)[nN]?[qQ]'(?:\[.*?\]|\{.*?\}|\(.*?\)|<.*?>|(?P<tag>\S).*?(?P=tag))'",
+            "text": plain,
+            "name": quoted_name,
+        },
+        "redshift": {"comment": r"--[^\r\n]*", "escaped": escaped, "name": quoted_name, "body": dollars},
     }.get(dialect) or {
         "comment": r"--[^\r\n]*",
         "escaped": r"(?<!\w)[eE]" + escaped,
@@ -66,7 +86,9 @@ def _token_pattern(dialect: DialectName) -> re.Pattern[str]:
         "name": quoted_name,
         "body": dollars,
     }
-    alternatives = [r"(?P<block>/\*)", *(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items())]
+    # MySQL runs what stands in /*! … */.
+    block = r"(?P<block>/\*(?!M?!))" if dialect == "mysql" else r"(?P<block>/\*)"
+    alternatives = [block, *(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items())]
     return re.compile("|".join(alternatives), re.DOTALL)
 
 
@@ -76,7 +98,7 @@ def tokens(sql: str, dialect: DialectName) -> Iterator[Token]:
     while found := _token_pattern(dialect).search(sql, position):
         start, end, kind = found.start(), found.end(), str(found.lastgroup)
         if kind == "block":
-            kind, end = "comment", _end_of_block(sql, start, nests=dialect not in _BACKSLASH_DIALECTS)
+            kind, end = "comment", _end_of_block(sql, start, nests=dialect in _NESTED_COMMENTS)
         if start > position:
             yield Token("code", sql[position:start], position)
         yield Token(kind, sql[start:end], start)
@@ -135,6 +157,16 @@ def words(statement: str, dialect: DialectName) -> list[str]:
     return _WORD_OR_BRACKET.findall(code_only(statement, dialect).lower())
 
 
+def outer_words(statement: str, dialect: DialectName) -> list[str]:
+    """Those outside all brackets."""
+    depth, outer = 0, []
+    for word in words(statement, dialect):
+        depth += (word == "(") - (word == ")")
+        if depth == 0 and word != ")":
+            outer.append(word)
+    return outer
+
+
 def lexemes(sql: str, dialect: DialectName) -> list[Lexeme]:
     """The words and signs of the code, in lower case and with their positions."""
     code = (token for token in tokens(sql, dialect) if token.kind == "code")
@@ -174,7 +206,11 @@ def single_query(sql: str, dialect: DialectName) -> str:
 
 def as_query(condition: str, dialect: DialectName) -> str:
     """A condition is a query or a bare expression."""
-    return condition if words(condition, dialect)[:1] in (["select"], ["with"], ["from"]) else f"SELECT {condition}"
+    if words(condition, dialect)[:1] in (["select"], ["with"], ["from"]):
+        return condition
+    if dialect in ("tsql", "oracle"):  # There a condition is no value.
+        return f"SELECT CASE WHEN {condition}\nTHEN 1 ELSE 0 END" + (" FROM dual" if dialect == "oracle" else "")
+    return f"SELECT {condition}"
 
 
 def name_parts(name: str) -> list[str]:
@@ -186,10 +222,23 @@ def name_parts(name: str) -> list[str]:
     return parts
 
 
-def escape_name(name: str, dialect: DialectName) -> str:
+def escape_name(name: str, dialect: DialectName, opening: str) -> str:
+    """For a name that stands after this quote or bracket."""
     if dialect == "bigquery":
         return name.replace("\\", "\\\\").replace("`", "\\x60")
-    return name.replace('"', '""')
+    closing = "]" if opening == "[" else opening
+    if (dialect, closing) in (("sqlite", "]"), ("oracle", '"')) and closing in name:
+        raise MilkrunError(f"{dialect} has no way to write {closing} inside {opening}…{closing}, as in {name}")
+    _require_known_escapes(name, dialect)
+    return name.replace(closing, 2 * closing)
+
+
+def _require_known_escapes(text: str, dialect: DialectName) -> None:
+    if dialect == "ansi" and "\\" in text:
+        raise MilkrunError(
+            "milkrun does not know how this database reads a backslash, so no value in its SQL may hold one; "
+            "write that part in the query itself"
+        )
 
 
 class ExactName(str):
@@ -197,18 +246,26 @@ class ExactName(str):
 
 
 def as_if_unquoted(name: str, dialect: DialectName) -> str:
-    """A plain name in lower case, where the warehouse would fold it. milkrun shows Snowflake's capitals so too."""
-    return name.lower() if dialect in ("postgres", "snowflake") and PLAIN_NAME.fullmatch(name) else name
+    """A plain name as the warehouse would fold it. milkrun shows Snowflake's capitals in lower case."""
+    if dialect == "oracle" and PLAIN_NAME.fullmatch(name):
+        return name.upper()
+    return name.lower() if dialect in ("postgres", "snowflake", "redshift") and PLAIN_NAME.fullmatch(name) else name
 
 
 def quote_name(name: str, dialect: DialectName) -> str:
     if dialect == "snowflake" and name.islower() and PLAIN_NAME.fullmatch(name) and not isinstance(name, ExactName):
         name = name.upper()
-    mark = "`" if dialect == "bigquery" else '"'
-    return mark + escape_name(name, dialect) + mark
+    # SQLite takes a name in double quotes for text if there is no such column.
+    opening, closing = "``" if dialect in ("bigquery", "mysql", "sqlite") else "[]" if dialect == "tsql" else '""'
+    return opening + escape_name(name, dialect, opening) + closing
 
 
-def escape_text(text: str, *, backslashes: bool) -> str:
+def escape_text(text: str, dialect: DialectName, *, backslashes: bool, quote: str = "'") -> str:
+    _require_known_escapes(text, dialect)
+    if dialect in ("mysql", "redshift"):  # A doubled quote ends the text in no mode of the server.
+        return text.replace("\\", "\\\\").replace(quote, 2 * quote)
+    if dialect == "tsql":  # SQL Server drops a backslash together with the line break after it.
+        return re.sub(r"\\(?=[\r\n])", r"\\' + N'", text.replace("'", "''"))
     if not backslashes:
         return text.replace("'", "''")
     return re.sub(r"""[\\'"]""", r"\\\g<0>", text).replace("\n", "\\n").replace("\r", "\\r")
@@ -216,6 +273,8 @@ def escape_text(text: str, *, backslashes: bool) -> str:
 
 def literal(value: object, dialect: DialectName) -> str:
     """A typed literal that is safe anywhere an expression may stand."""
+    if typed := typed_literal(value, dialect):
+        return typed
     match value:
         case None:
             return "NULL"
@@ -241,6 +300,9 @@ def literal(value: object, dialect: DialectName) -> str:
                 return f"INTERVAL '{value.total_seconds():f}' SECOND"
             return f"INTERVAL '{value.days}' DAY"
     text = text_of(value)
-    if "\0" in text:
-        return "(" + " || CHR(0) || ".join(literal(part, dialect) for part in text.split("\0")) + ")"
-    return f"'{escape_text(text, backslashes=dialect in _BACKSLASH_DIALECTS)}'"
+    if "\0" in text and dialect != "mysql":
+        nul = {"tsql": " + NCHAR(0) + ", "sqlite": " || CHAR(0) || "}.get(dialect, " || CHR(0) || ")
+        return "(" + nul.join(literal(part, dialect) for part in text.split("\0")) + ")"
+    # Without the N, SQL Server turns what its code page lacks into question marks.
+    prefix = "N" if dialect == "tsql" else ""
+    return f"{prefix}'{escape_text(text, dialect, backslashes=dialect in _BACKSLASH_DIALECTS)}'"

@@ -23,6 +23,7 @@ from milkrun.core.redaction import redact
 from milkrun.core.run import Run
 from milkrun.core.sqltext import DialectName, as_query, only_reads, single_query, split_statements, words
 from milkrun.core.stop import Stop
+from milkrun.core.unnamed_files import close_unnamed_files
 from milkrun.core.waiting import Waiting
 from milkrun.resources import Resources
 from milkrun.stages.base import Stage
@@ -132,7 +133,9 @@ class TaskContext(Struct, kw_only=True):
         """Whether a user's statements, or those of their .sql file, can run on a connection that only reads."""
         name = self.task.warehouse or "default"
         self.resources.require("warehouse", name)
-        written_in = self.dialect or self.resources.environment.warehouses[name].dialect
+        if (settings := self.resources.environment.warehouses[name]).is_read_only:
+            return True
+        written_in = self.dialect or settings.dialect
         statements = split_statements(self._filled(source, written_in), written_in)
         return all(only_reads(each, written_in) and "nextval" not in words(each, written_in) for each in statements)
 
@@ -142,24 +145,24 @@ class TaskContext(Struct, kw_only=True):
 
     def script(self, source: str, warehouse: Warehouse) -> list[str]:
         """A user's statements, or those of their .sql file: filled in, and in the warehouse's dialect."""
-        written_in = self.dialect or warehouse.dialect.id
+        written_in = self._written_for(warehouse)
         statements = split_statements(self._filled(source, written_in), written_in)
         return [self._translated(statement, warehouse) for statement in statements]
 
     def query(self, source: str, warehouse: Warehouse) -> str:
         """The same for one query. Run it inside `warehouse.reading()`."""
-        written_in = self.dialect or warehouse.dialect.id
+        written_in = self._written_for(warehouse)
         return self._translated(single_query(self._filled(source, written_in), written_in), warehouse)
 
     def expression(self, source: str, warehouse: Warehouse, **names: Any) -> str:
         """The same for an expression, such as a `where`. It comes back in brackets."""
-        written_in = self.dialect or warehouse.dialect.id
+        written_in = self._written_for(warehouse)
         query = single_query(f"SELECT ({self._filled(source, written_in, **names)}\n)", written_in)
         return re.sub(r"^SELECT\s*", "", self._translated(query, warehouse))
 
     def condition(self, source: str, warehouse: Warehouse) -> str:
         """The same for a query or a bare expression. It comes back as a query."""
-        written_in = self.dialect or warehouse.dialect.id
+        written_in = self._written_for(warehouse)
         sql = as_query(self._filled(source, written_in), written_in)
         return self._translated(single_query(sql, written_in), warehouse)
 
@@ -167,10 +170,13 @@ class TaskContext(Struct, kw_only=True):
         """Asks a condition, which gives one boolean. NULL and no row are false."""
         query = self.condition(source, warehouse)
         with warehouse.reading():
-            columns, rows = warehouse.fetch(f"SELECT * FROM ({query}) AS answer LIMIT 2")
-        if len(columns) != 1 or len(rows) > 1 or (rows and not isinstance(rows[0][0], bool | None)):
+            columns, rows = warehouse.first_rows(query, 2)
+        answer = rows[0][0] if rows and columns else None
+        # MySQL, SQL Server, Oracle and SQLite have no booleans.
+        is_truth = isinstance(answer, bool | None) or (warehouse.is_read_only and answer in (0, 1))
+        if len(columns) != 1 or len(rows) > 1 or not is_truth:
             raise MilkrunError("the condition must give one true or false, as `select count(*) > 0 from t` does")
-        return bool(rows and rows[0][0])
+        return bool(answer)
 
     @contextmanager
     def writing(self, writes: Sequence[TableWrite]) -> Iterator[datetime]:
@@ -200,6 +206,8 @@ class TaskContext(Struct, kw_only=True):
                     f"{os.strerror(error.errno)}, while working with scratch files in {Path(folder).parent}; "
                     "make room, and retry"
                 ) from error
+            finally:
+                close_unnamed_files(Path(folder))
 
     def progress(self, text: str) -> None:
         self.observer.progress(self.name, self._labelled(text))
@@ -220,8 +228,12 @@ class TaskContext(Struct, kw_only=True):
     def _filled(self, source: str, dialect: DialectName, **names: Any) -> str:
         return render_sql(sql_text(self.resources.environment.root, source), self.scope | names, dialect)
 
+    def _written_for(self, warehouse: Warehouse) -> DialectName:
+        """A database that milkrun only reads always gets SQL in its own dialect."""
+        return warehouse.dialect.id if warehouse.is_read_only else self.dialect or warehouse.dialect.id
+
     def _translated(self, statement: str, warehouse: Warehouse) -> str:
-        if self.dialect in (None, warehouse.dialect.id):
+        if self._written_for(warehouse) == warehouse.dialect.id:
             return statement
         from milkrun.warehouses.translation import translate
 

@@ -118,6 +118,10 @@ class Warehouse(ABC):
         """For a user's own query: a value that Python cannot hold comes as text."""
         return self.fetch(query)
 
+    def first_rows(self, query: str, most: int) -> Rows:
+        """As `fetch_unaltered`. If there were more rows, the connection may be of no further use."""
+        return self.fetch_unaltered(f"SELECT * FROM ({query}) AS limited LIMIT {most}")
+
     def fetch_each(self, queries: Sequence[str]) -> Iterator[Rows]:
         """In order, inside `reading`. A warehouse that gives a query one core may run several at once."""
         return map(self.fetch, queries)
@@ -134,6 +138,8 @@ class Warehouse(ABC):
         """The query, limited to the rows whose column is NULL or at least `lowest`. It may give more, never fewer."""
         name = self.dialect.name(column.name)
         condition = f"{name} >= {self.dialect.literal(lowest)} OR {name} IS NULL"
+        if column.type.kind == "text":  # The cursor is the greatest by code point, which a collation may not follow.
+            condition += f" OR {self.dialect.comparable(name, column.type)} >= {self.dialect.literal(lowest)}"
         return f"SELECT * FROM ({query}) AS recent WHERE {condition}"
 
     @abstractmethod

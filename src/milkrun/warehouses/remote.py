@@ -72,13 +72,16 @@ class RemoteWarehouse(Warehouse):
         self._zone = zone
         self._stop = stop
 
+    def _local_batches(self, query: str) -> Iterator[pa.RecordBatch]:
+        return self.stream(query)
+
     @contextmanager
     def local_rows(self, query: str, scratch: Path) -> Iterator[LocalRows]:
         import pyarrow as pa
 
         from milkrun.warehouses.duckdb.source import scratch_duckdb
 
-        batches = self.stream(query)
+        batches = self._local_batches(query)
         first, failures = next(batches), list[MilkrunError]()
         names = [f"c{at}" for at in range(first.num_columns)]
 

@@ -26,7 +26,7 @@ from milkrun.config.model.report import Report
 from milkrun.config.model.settings import Holidays, Owner
 from milkrun.core.kinds import TASKS
 from milkrun.core.period import PeriodUnit
-from milkrun.core.sqltext import DialectName
+from milkrun.core.sqltext import WarehouseDialect
 from milkrun.core.units import Duration
 
 TASK_KINDS = ("wait", "load", "sql", "profile", "check", "report", "command", "python")
@@ -133,7 +133,7 @@ class PipelineFile(Model, kw_only=True):
     """`milkrun serve` tells the owner when a run has not ended this long after its time."""
     suspend_after: Positive | None = None
     """Suspend the pipeline after this many failed runs in a row, and tell the owner."""
-    dialect: DialectName | None = None
+    dialect: WarehouseDialect | None = None
     """The dialect of its SQL, which is translated for a warehouse that speaks another. Default: the warehouse's."""
     params: dict[str, Any] = {}
     """Values for templates, which `--param` overrides."""

@@ -1,10 +1,12 @@
 """`warehouses` in milkrun.yml."""
 
+import os
 from typing import ClassVar, get_args
 
 from milkrun.config.model.base import Positive, TaggedModel
 from milkrun.core.kinds import WAREHOUSES
 from milkrun.core.sqltext import DialectName
+from milkrun.core.variables import VARIABLE
 
 
 class WarehouseSettings(TaggedModel, kw_only=True):
@@ -14,6 +16,8 @@ class WarehouseSettings(TaggedModel, kw_only=True):
     dialect: ClassVar[DialectName]
     # Whether only this machine reaches it.
     is_local_file: ClassVar[bool] = False
+    # Whether it is an application's database, which milkrun only queries.
+    is_read_only: ClassVar[bool] = False
     # The scheme of the stages that it reads and writes by itself, and what to call such a stage.
     native_stage: ClassVar[tuple[str, str] | None] = None
 
@@ -51,3 +55,47 @@ class PostgresSettings(WarehouseSettings, kw_only=True, tag="postgres"):
 
     url: str
     """Such as `postgresql://user@host/database`. Give one that holds a password as `${VAR}`."""
+
+
+class MySQLSettings(WarehouseSettings, kw_only=True, tag="mysql"):
+    """A MySQL or MariaDB database, which milkrun only reads."""
+
+    dialect = "mysql"
+    is_read_only = True
+
+    url: str
+    """Such as `mysql://user@host/database?ssl_mode=verify_identity`. Give one that holds a password as `${VAR}`."""
+
+
+_BY_BACKEND: dict[str, DialectName] = {
+    "bigquery": "bigquery",
+    "cockroachdb": "postgres",
+    "duckdb": "duckdb",
+    "mariadb": "mysql",
+    "mssql": "tsql",
+    "mysql": "mysql",
+    "oracle": "oracle",
+    "postgresql": "postgres",
+    "redshift": "redshift",
+    "snowflake": "snowflake",
+    "sqlite": "sqlite",
+}
+
+
+class SQLAlchemySettings(WarehouseSettings, kw_only=True, tag="sqlalchemy"):
+    """A database that SQLAlchemy reaches, such as SQL Server, Oracle, Redshift or SQLite. milkrun only reads it."""
+
+    is_read_only = True
+
+    url: str
+    """Such as `mssql+pymssql://user@host/database`. Give one that holds a password as `${VAR}`."""
+
+    @property
+    def dialect(self) -> DialectName:  # type: ignore[override]
+        """By the start of the URL. `validate` may run where its variable is not set."""
+        url = VARIABLE.sub(lambda found: os.environ.get(found[2], ""), self.url)
+        return _BY_BACKEND.get(url.strip().partition(":")[0].partition("+")[0], "ansi")
+
+    @classmethod
+    def definition_problem(cls, name: str) -> str | None:
+        return super(WarehouseSettings, cls).definition_problem(name)

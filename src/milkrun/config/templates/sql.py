@@ -33,6 +33,12 @@ from milkrun.core.text import text_of
 IN_BODY = "a placeholder cannot stand inside $$…$$; join it on outside, as in $$text$$ || {{ value }}"
 _SQL_AS_VALUE = "SQL from a macro, a set block or `| sql` cannot be changed or joined to a value; print it as is"
 
+# For an empty list, where a subquery takes no LIMIT.
+_NO_ROWS = {
+    **dict.fromkeys(("mysql", "oracle"), "SELECT NULL FROM dual WHERE 1 = 0"),
+    **dict.fromkeys(("tsql", "ansi"), "SELECT NULL WHERE 1 = 0"),
+}
+
 # Random, so that no value can pass for a mark.
 _MARK_START = f"\x02{int.from_bytes(os.urandom(8))}:"
 _MARK = re.compile(re.escape(_MARK_START) + r"(\d+)\x03")
@@ -110,7 +116,17 @@ SQL.filters.update(ident=_ident, sql=_trust)
 def render_sql_template(source: str, scope: Scope, dialect: DialectName) -> str:
     values: list[Any] = []
     marked = render(SQL, source, {**scope, _VALUES: values})
-    return "".join(_fill(token, values, dialect) for token in tokens(marked, dialect))
+    pieces: list[str] = []
+    for token in tokens(marked, dialect):
+        piece = _fill(token, values, dialect)
+        if dialect == "tsql" and token.kind == "text" and piece != token.text:
+            has_prefix = bool(pieces and re.search(r"\b[nN]\Z", pieces[-1]))
+            if has_prefix:
+                pieces[-1] = pieces[-1][:-1]
+            # Without the N, SQL Server turns what its code page lacks into question marks.
+            piece = f" N{piece}" if piece != "NULL" and (has_prefix or not piece.isascii()) else piece
+        pieces.append(piece)
+    return "".join(pieces)
 
 
 def _fill(token: Token, values: list[Any], dialect: DialectName) -> str:
@@ -137,11 +153,11 @@ def _in_quotes(value: Any, mark: re.Match[str], token: Token, dialect: DialectNa
         raise MilkrunError("a list cannot stand inside quotes in SQL; remove them, or write {{ value | join(',') }}")
     text = text_of(value.names if isinstance(value, _Name) else value)
     if token.kind == "name":
-        return escape_name(text, dialect)
+        return escape_name(text, dialect, token.text[0])
     before = token.text[max(0, mark.start() - 200) : mark.start()]
     if token.kind == "escaped" and (len(before) - len(before.rstrip("\\"))) % 2:
         raise MilkrunError("a backslash before a placeholder would change its value in this dialect; double it")
-    return escape_text(text, backslashes=token.kind == "escaped")
+    return escape_text(text, dialect, backslashes=token.kind == "escaped", quote=token.text[0])
 
 
 def _in_code(value: Any, mark: re.Match[str], dialect: DialectName) -> str:
@@ -157,7 +173,7 @@ def _in_code(value: Any, mark: re.Match[str], dialect: DialectName) -> str:
     if isinstance(value, _Name):
         return ", ".join(_spelled(name, dialect) for name in value.names)
     if isinstance(value, list | tuple):
-        items = ", ".join(literal(item, dialect) for item in value) or "SELECT NULL LIMIT 0"
+        items = ", ".join(literal(item, dialect) for item in value) or _NO_ROWS.get(dialect, "SELECT NULL LIMIT 0")
         bracketed = before.rstrip().endswith(("(", "[")) and after.lstrip().startswith((")", "]"))
         return items if bracketed else f"({items})"
     return literal(value, dialect)
