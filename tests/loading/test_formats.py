@@ -266,8 +266,8 @@ def test_every_way_of_storing_a_parquet_value_once_counts_in_full(load, values, 
 
 
 def test_long_repeated_parquet_texts_are_read_a_few_at_a_time(load, project, monkeypatch):
-    sizes, text = [], parquet_reader._text
-    monkeypatch.setattr(parquet_reader, "_text", lambda values: sizes.append(values.nbytes) or text(values))
+    sizes, text = [], parquet_reader.as_text
+    monkeypatch.setattr(parquet_reader, "as_text", lambda values: sizes.append(values.nbytes) or text(values))
     load(parquet({"a": repeated("x" * 100_000, 400)}, store_schema=False), name="a.parquet")
     assert project.sql("select count(*), min(length(a)) from t") == [(400, 100_000)]
     assert 0 < max(sizes) < 20_000_000
