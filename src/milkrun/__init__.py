@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from milkrun.api.profile import profile
     from milkrun.api.project import Project
     from milkrun.core.errors import MilkrunError, ProjectError, UsageError
+    from milkrun.tasks.python.context import Context
 
-__all__ = ["MilkrunError", "Project", "ProjectError", "UsageError", "profile"]
+__all__ = ["Context", "MilkrunError", "Project", "ProjectError", "UsageError", "profile"]
 
-_HOMES = {"Project": "api.project", "profile": "api.profile"}
+_HOMES = {"Context": "tasks.python.context", "Project": "api.project", "profile": "api.profile"}
 
 
 def __getattr__(name: str) -> Any:

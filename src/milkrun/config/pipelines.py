@@ -16,6 +16,7 @@ from milkrun.config.model.settings import Owner
 from milkrun.config.schedules import schedule_of
 from milkrun.config.sql_files import sql_path
 from milkrun.config.validate.coverage import coverage_warning
+from milkrun.config.validate.functions import module_paths
 from milkrun.config.validate.pipeline import Validator
 from milkrun.config.validate.texts import SQL_ROLES, RoleChecker
 from milkrun.config.yaml import YamlFile
@@ -98,6 +99,8 @@ def read_pipeline(
         raise ProjectError(first_problems(reader.problems))
     for use in reader.uses:
         if use.role in SQL_ROLES and (path := sql_path(environment.root, use.text)):
+            depends_on(path)
+        for path in module_paths(environment.root, use.text) if use.role == "function" else ():
             depends_on(path)
     params = environment.params_with(spec.params)
     graph = Graph({task_name: task.after for task_name, task in spec.tasks.items()})
