@@ -1,5 +1,6 @@
 """The load task on its own, for files on this machine."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from milkrun.config.environment import Environment
 from milkrun.config.model.load import Files, Load
 from milkrun.config.model.pipeline import Task
 from milkrun.core.errors import UsageError, suggest
+from milkrun.core.redaction import hide
 from milkrun.core.variables import VARIABLE
 from milkrun.tasks.context import RunOptions, TaskResult
 from milkrun.tasks.load.task import load_local_files
@@ -57,13 +59,38 @@ def load_spec(table: str, keys: dict[str, Any]) -> Load:
         if key not in known:
             raise UsageError(f'unknown key "{key}"; {suggest(key, known)}')
     lists = {key: [keys[key]] for key in _LISTS if isinstance(keys.get(key), str)}
+    if isinstance(decrypt := keys.get("decrypt"), dict):
+        keys = keys | {"decrypt": _decrypt_keys(decrypt)}
     try:
         spec = msgspec.convert({"table": table, **keys, **lists}, Load)
     except msgspec.ValidationError as error:
         raise UsageError(str(error)) from error
     if problems := [message for _, message in spec.problems_apart_from_files()]:
         raise UsageError("\n".join(problems))
+    if spec.decrypt and not spec.decrypt.key:
+        raise UsageError('"decrypt" needs a "key": its text, ${VAR} or the path of its file')
     return spec
+
+
+def _decrypt_keys(keys: dict[str, Any]) -> dict[str, Any]:
+    """A key file is found from the current folder, as the files are. A caller's own texts are no templates."""
+
+    def literal(value: Any) -> Any:
+        if not isinstance(value, str) or VARIABLE.fullmatch(value) or not ("{" in value or "$" in value):
+            return value
+        hide(value)
+        return "{{ '" + "".join(f"\\U{ord(letter):08x}" for letter in value) + "' }}"
+
+    def located(value: Any) -> Any:
+        is_file = isinstance(value, Path) or (isinstance(value, str) and os.path.isfile(value))  # noqa: PTH113
+        return str(Path(value).absolute()) if is_file else value
+
+    lists = {
+        name: each if isinstance(each, list | tuple) else [each] for name, each in keys.items() if each is not None
+    }
+    return {
+        name: [located(each) if name == "key" else literal(each) for each in values] for name, values in lists.items()
+    }
 
 
 def _paths(files: Paths) -> list[Path]:

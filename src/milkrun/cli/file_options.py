@@ -6,6 +6,10 @@ from typing import Any
 
 import click
 
+from milkrun.core.errors import UsageError
+from milkrun.core.openpgp.keys import is_key_text
+from milkrun.core.variables import VARIABLE
+
 
 def _widths(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, int] | None:
     parts = [pair.rpartition("=") for pair in pairs]
@@ -21,6 +25,20 @@ def _decimal(context: click.Context, option: click.Parameter, marks: tuple[str, 
     if not all(name and mark in (".", ",") for name, _, mark in parts):
         raise click.BadParameter('give "." or "," once, or one for each column, such as lat=.')
     return {name: mark for name, _, mark in parts} or None
+
+
+def _key_source(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    if any(map(is_key_text, values)):
+        raise click.BadParameter(
+            "other users can see a command line; name the key's file, or '${VAR}' in single quotes"
+        )
+    return values
+
+
+def _variable(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(map(VARIABLE.fullmatch, values)):
+        raise click.BadParameter("other users can see a command line; name a variable, as '${VAR}' in single quotes")
+    return values
 
 
 _OPTIONS = [
@@ -84,6 +102,20 @@ _OPTIONS = [
     click.option("--sheet", metavar="NAME", help="The sheet to read of a workbook."),
     click.option("--member", metavar="GLOB", help="Picks the file to read of a zip archive."),
     click.option("--records", metavar="KEY", help="The key of a JSON object that holds the rows."),
+    click.option(
+        "--decrypt",
+        metavar="FILE|'${VAR}'",
+        multiple=True,
+        callback=_key_source,
+        help="The secret key that opens OpenPGP files. May be repeated.",
+    ),
+    click.option(
+        "--passphrase",
+        metavar="'${VAR}'",
+        multiple=True,
+        callback=_variable,
+        help="With --decrypt: the variable that unlocks the key. May be repeated.",
+    ),
 ]
 
 
@@ -92,4 +124,10 @@ def file_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value not in (None, ())}
+    keys = {name: value for name, value in options.items() if value not in (None, ())}
+    passphrases = keys.pop("passphrase", ())
+    if "decrypt" in keys:
+        keys["decrypt"] = {"key": keys["decrypt"], "passphrase": passphrases}
+    elif passphrases:
+        raise UsageError("--passphrase unlocks a key; name that with --decrypt")
+    return keys

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from milkrun.config.model.report import LINK_LIFETIME
+from milkrun.core.errors import MilkrunError
 from milkrun.core.text import plain
 from milkrun.core.variables import fill
 from milkrun.delivery.channels.base import Channel
@@ -54,16 +55,25 @@ def envelopes_of(
         addressees = addressees_of(message, open_channel(context, channels, message.channel))
         for address in addressees.everybody:
             who = Recipient.of(burst_key, message.channel, address.address)
-            found.setdefault(who, Envelope(address, addressees, message))
+            first = found.setdefault(who, Envelope(address, addressees, message))
+            if first.message.encryption != message.encryption:
+                problem = 'named twice, with different keys; list all keys in one "encrypt", or use two folders'
+                found[who] = first._replace(address=address._replace(problem=problem))
     return found
 
 
 def compose(context: SendContext, envelope: Envelope, version: Version, *, corrects: bool) -> Message:
     stored, enclosure = envelope.message, None
+    ending = stored.encryption.ending if stored.encryption else ""
+    if stored.channel in (DROP + stage for stage in context.encrypted_stages) and not stored.encryption:
+        raise MilkrunError(
+            f'the report was built before its drop on "{stored.channel.removeprefix(DROP)}" had "encrypt", and must not '
+            "go there plain, so nothing was sent; run it again with --no-send, and then send"
+        )
     if stored.attach != "none":
         files = [
             StoredFile(
-                file.name if corrects else file.sent_as or file.name,
+                (file.name if corrects else file.sent_as or file.name) + ending,
                 *(file.size, context.stage(file.stage), file.path, file.sha256),
             )
             for file in version.files
@@ -73,7 +83,8 @@ def compose(context: SendContext, envelope: Envelope, version: Version, *, corre
         always_link, zone, warn = stored.attach == "link", context.run.zone, context.short_links.append
         enclosure = Enclosure(files, f"{stored.name}.zip", always_link, lifetime, zone, served, warn)
     if stored.channel.startswith(DROP):
-        return Message(envelope.addressees, "", "", enclosure=enclosure, overwrite=stored.overwrite)
+        drop = Message(envelope.addressees, "", "", enclosure=enclosure, overwrite=stored.overwrite)
+        return drop._replace(encryption=stored.encryption)
     message = Message(
         envelope.addressees,
         stored.subject,

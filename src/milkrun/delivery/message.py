@@ -10,7 +10,7 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.units import ByteSize
 from milkrun.delivery.links import ServedLinks
 from milkrun.stages.base import Stage
-from milkrun.state.reports import Excerpt
+from milkrun.state.reports import Excerpt, StoredEncryption
 
 # `mimetypes` knows these only where the system has a list.
 _MEDIA_TYPES = {
@@ -137,3 +137,5 @@ class Message(NamedTuple):
     overwrite: bool = False
     # Empty: a mail gets a new one.
     message_id: str = ""
+    # Of a drop. The names of its files have the ending already.
+    encryption: StoredEncryption | None = None

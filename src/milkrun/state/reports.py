@@ -86,6 +86,16 @@ def contents_of(digest: str) -> str:
     return digest.partition(".")[0]
 
 
+class StoredEncryption(Struct, kw_only=True, omit_defaults=True):
+    """Where the keys of a drop are to be found. It holds no secret."""
+
+    to: list[Unfilled]
+    ending: str
+    armor: bool = False
+    signing_key: Unfilled = []
+    passphrase: Unfilled = []
+
+
 class StoredMessage(Struct, kw_only=True, omit_defaults=True):
     """One `send` entry, rendered for one version."""
 
@@ -103,6 +113,7 @@ class StoredMessage(Struct, kw_only=True, omit_defaults=True):
     attach: Literal["auto", "link", "none"] = "auto"
     link_lifetime: float | None = None
     overwrite: bool = False
+    encryption: StoredEncryption | None = None
     # Why it cannot be sent.
     problem: str = ""
 

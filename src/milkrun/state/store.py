@@ -23,6 +23,7 @@ from milkrun.state.database import Database
 from milkrun.state.deliveries import Deliveries
 from milkrun.state.delivery_history import DeliveryHistory
 from milkrun.state.delivery_search import DeliverySearch
+from milkrun.state.drop_receipts import DropReceipts
 from milkrun.state.external_runs import ExternalRuns
 from milkrun.state.locks import Locks
 from milkrun.state.logs import Logs
@@ -52,6 +53,7 @@ class State:
         self.deliveries = Deliveries(database, environment)
         self.delivery_history = DeliveryHistory(database, environment)
         self.delivery_search = DeliverySearch(database, environment)
+        self.drop_receipts = DropReceipts(database, environment)
         self.writes = Writes(database, environment)
         self.changes = Changes(database, environment)
         self.alerts = AlertRecords(database, environment)

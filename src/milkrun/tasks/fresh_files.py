@@ -11,6 +11,7 @@ from milkrun.stages.folder import FolderStage
 from milkrun.state.waits import FileUse
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.arrivals import digest_of
+from milkrun.tasks.load.decrypt import PlainDigests
 from milkrun.tasks.load.discover import FileSelection, Source
 from milkrun.tasks.load.ledger import LoadedFile
 
@@ -54,6 +55,7 @@ class FreshFiles:
         others = {"", *pipeline_files(context.resources.environment.root)} - {self._run.pipeline}
         self._loaded = [file for file in loaded if file.pipeline not in others and selection.among([file.location])]
         self._digests: dict[tuple[str, str], str] = {}
+        self._plain = PlainDigests(context)
         self._uses: dict[str, list[FileUse]] = {}
         self._own: set[str] = set()
         self._last_found: datetime | None = None
@@ -63,9 +65,14 @@ class FreshFiles:
         if self._is_rerun():
             own = [match for match in matches if match.location in self._own]
             return own if len(own) >= self._count else list(matches)
-        return [match for match in matches if self._is_fresh(match)]
+        with self._plain:
+            return [match for match in matches if self._is_fresh(match)]
 
     def record(self, matches: Sequence[Match], fresh: Sequence[Match]) -> None:
+        with self._plain:
+            self._record(matches, fresh)
+
+    def _record(self, matches: Sequence[Match], fresh: Sequence[Match]) -> None:
         new = [match for match in matches if self._is_new(match)]
         # Files that are known already go first, so that a backfill leaves today's file to today's run.
         by_age = sorted(fresh, key=lambda match: (self._is_new(match), match.arrived, match.path))
@@ -164,7 +171,8 @@ class FreshFiles:
         if here and all(use.version != version for use in here):
             last = here[-1]
             digest = last.sha256 or self._digests.get((last.location, last.version))
-            if digest and last.size == match.size and digest == self._digest(match):
+            # The same text need not be as long each time it is encrypted.
+            if digest and (last.size == match.size or self._plain.has_keys) and digest == self._digest(match):
                 version = last.version
         return [use for use in here if use.version == version]
 
@@ -176,5 +184,7 @@ class FreshFiles:
         key = (match.location, match.version)
         if match.source and key not in self._digests:
             with self._context.scratch() as scratch:
-                self._digests[key] = digest_of(match.source, match.source.stage.fetch(match.source.file.path, scratch))
+                path = match.source.stage.fetch(match.source.file.path, scratch)
+                plain = self._plain.of(match.source, path)
+                self._digests[key] = digest_of(match.source, path) if plain is None else plain
         return self._digests.get(key, match.sha256)

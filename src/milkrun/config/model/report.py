@@ -18,6 +18,7 @@ from milkrun.config.model.base import (
     StageName,
     exactly_one,
 )
+from milkrun.config.model.openpgp import Encrypt
 from milkrun.core.kinds import FORMATS
 from milkrun.core.units import Duration
 
@@ -30,7 +31,7 @@ LINK_LIFETIME = Duration(7 * 86400)
 class Send(Model, kw_only=True):
     """A message that carries the report; or, with `stage`, a folder to drop its files in."""
 
-    exclusive: ClassVar = {"stage": ("stage", "path", "overwrite")}
+    exclusive: ClassVar = {"stage": ("stage", "path", "overwrite", "encrypt")}
 
     channel: ChannelName = "email"
     """A channel of milkrun.yml."""
@@ -56,8 +57,15 @@ class Send(Model, kw_only=True):
     """The folder of a drop. Default: the stage itself."""
     overwrite: bool = False
     """Lets a drop replace a different file of the same name."""
+    encrypt: Encrypt | None = None
+    """Encrypts the files of a drop with OpenPGP."""
 
     def problems(self) -> Problems:
+        if self.stage is None and self.encrypt:
+            yield (
+                "encrypt",
+                'only a drop on a "stage" is encrypted, and this would go out plain; for a mail, see "password"',
+            )
         if self.stage is None and (self.path is not None or self.overwrite):
             yield "", '"path" and "overwrite" belong to a drop; add the "stage" to drop the files on'
         if self.link_lifetime is not None and self.attach == "none":
@@ -204,10 +212,21 @@ class Report(Presentation, kw_only=True):
         if self.format != "csv" and self.csv != CsvOptions():
             yield "csv", f'"csv" has no effect on the format {self.format}; remove it'
         yield from self._option_problems()
+        yield from self._encryption_problems()
         named = re.search(r"\.(csv|xlsx|parquet)\s*$", (self.name or "").lower())
         if named and named[1] != self.format:
             yield "name", f'the name ends in .{named[1]}, but the format is {self.format}; set "format: {named[1]}"'
         yield from self._workbook_problems() if self.format == "xlsx" else self._plain_file_problems()
+
+    @property
+    def encrypted_stages(self) -> set[str]:
+        return {send.stage for send in self.send if send.stage and send.encrypt}
+
+    def _encryption_problems(self) -> Problems:
+        if self.stage in self.encrypted_stages:
+            yield "send", f'the plain files are stored on "{self.stage}"; drop the encrypted ones on another stage'
+        for stage in sorted(self.encrypted_stages & {send.stage for send in self.send if not send.encrypt}):
+            yield "send", f'one drop on "{stage}" has "encrypt" and another has not; add it there, or use another stage'
 
     def _option_problems(self) -> Problems:
         for key in self.added_keys:

@@ -10,6 +10,7 @@ from milkrun.config.model.pipeline import PipelineFile, Task
 from milkrun.config.sql_files import names_sql_file, sql_text
 from milkrun.config.templates.render import template_problems
 from milkrun.config.templates.scope import FIXED_NAMES, is_template
+from milkrun.config.validate.functions import require_function
 from milkrun.config.validate.native import stage_problem
 from milkrun.config.validate.sql import dialect_of, sql_problems
 from milkrun.config.yaml import YamlFile
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from milkrun.config.validate.syntax import SyntaxChecker
 
 SQL_ROLES = ("script", "query", "condition", "expression")
-_ROLES_WITH_VARIABLES = ("secret", "addresses")
+_ROLES_WITH_VARIABLES = ("secret", "addresses", "public key")
 
 
 class RoleChecker:
@@ -48,6 +49,8 @@ class RoleChecker:
                 yield from self._sql(use, task)
             elif use.role in ("warehouse", "stage", "channel", "zone"):
                 yield from self._name(use)
+            elif use.role == "function":
+                require_function(self._environment.root, use.text)
             else:
                 yield from self._text(use, task)
         except ProjectError as error:
@@ -99,6 +102,11 @@ class RoleChecker:
                 yield self._file.problem(use.path, message, line)
         if use.role == "path" and not is_template(use.text):
             stage_path(use.text)
+        if use.role == "public key" and self._notes is not None:
+            from milkrun.config.validate.openpgp import check_public_key
+
+            if note := check_public_key(use.text, self._environment.root):
+                self._notes.append(self._file.problem(use.path, note))
 
     def _names(self, use: Use, task: Task | None) -> dict[str, Collection[str] | None]:
         """What a template may use where it stands."""

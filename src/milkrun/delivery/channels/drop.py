@@ -6,6 +6,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from milkrun.core.errors import MilkrunError, Stopped, describe
@@ -14,6 +15,7 @@ from milkrun.core.text import some
 from milkrun.core.variables import expand
 from milkrun.delivery.channels.base import Channel, ChannelDown, HandOver, Outcome
 from milkrun.delivery.context import SendContext
+from milkrun.delivery.encryption import DropEncrypter, drop_encrypter
 from milkrun.delivery.message import Address, Message, StoredFile, sha256_of
 from milkrun.stages.base import MayHaveArrived, Stage
 
@@ -48,11 +50,13 @@ class DropChannel(Channel):
         folder = address.removeprefix(self.root)
         with self._context.scratch() as scratch, _turns.setdefault(address.casefold(), threading.Lock()):
             copies = {}
-            for number, file in enumerate(message.enclosure.files):
-                self._context.stop.check()
-                copy = _copied(file, scratch / f"drop-{number}")
-                if message.overwrite or not self._is_there(copy, folder + file.name):
-                    copies[folder + file.name] = copy
+            with drop_encrypter(self._context, message.encryption) if message.encryption else nullcontext() as pgp:
+                for number, file in enumerate(message.enclosure.files):
+                    self._context.stop.check()
+                    copy = _copied(file, scratch / f"drop-{number}")
+                    copy = pgp.encrypted(copy, file.name) if pgp else copy
+                    if message.overwrite or not self._is_there(copy, folder + file.name, pgp):
+                        copies[folder + file.name] = copy
             hand_over(addresses)
             return {address: self._put(copies) if copies else Outcome("sent", "the same files were there already")}
 
@@ -60,7 +64,7 @@ class DropChannel(Channel):
     def _stage(self) -> Stage:
         return self._context.stage(self._stage_name)
 
-    def _is_there(self, copy: Path, path: str) -> bool:
+    def _is_there(self, copy: Path, path: str, pgp: DropEncrypter | None) -> bool:
         """Refuses a different file of that name."""
         try:
             found = self._stage.stat(path)
@@ -68,8 +72,13 @@ class DropChannel(Channel):
             raise ChannelDown(str(error), retryable=True) if error.retryable else error from None
         if not found:
             return False
-        may_be_it = self._stage.is_same_size(found.size, copy.stat().st_size)
-        if may_be_it and filecmp.cmp(copy, self._stage.fetch(path, copy.parent), False):
+        if pgp:
+            # The same contents for a key that has been replaced are of no use to the partner, and give way.
+            if (verdict := pgp.compare(copy, self._stage.fetch(path, copy.parent))) != "different":
+                return verdict == "same"
+        elif self._stage.is_same_size(found.size, copy.stat().st_size) and filecmp.cmp(
+            copy, self._stage.fetch(path, copy.parent), False
+        ):
             return True
         raise MilkrunError(
             f"a different file is at {self._stage.location(path)}; put a date such as {{{{ run.date }}}} in the "

@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from milkrun.core.parallel import in_parallel
 from milkrun.stages.base import changed_while_read
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.advice import Advice, refusal
+from milkrun.tasks.load.decrypt import PlainTexts
 from milkrun.tasks.load.discover import Source, stage_folders
 from milkrun.tasks.load.ledger import LedgerEntry, skipped_copies
 
@@ -72,9 +74,11 @@ class LoadPlan:
         def fetched(source: Source) -> tuple[Source, Path, str]:
             self._context.stop.check()
             path = source.stage.fetch(source.file.path, scratch)
+            path = texts.add(source, path) if texts else path
             return source, path, digest_of(source, path)
 
-        with ThreadPoolExecutor(1) as pool:
+        texts = PlainTexts(self._context, self._spec, scratch) if self._spec.decrypt else None
+        with texts or nullcontext(), ThreadPoolExecutor(1) as pool:
             # Hashing leaves a core idle, and importing Arrow takes about as long.
             if any(source.file.size > _HASHED_AT_ONCE for source in unknown):
                 pool.submit(import_module, "milkrun.tasks.load.write")

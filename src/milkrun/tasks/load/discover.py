@@ -143,4 +143,6 @@ def _is_inside(location: str, folder: str) -> bool:
 
 
 def _with_small_ending(path: str) -> str:
-    return re.sub(r"(?:\.[A-Za-z][A-Za-z0-9]{1,6}){1,2}$", lambda ending: ending[0].lower(), path)
+    return re.sub(
+        r"(?:\.[A-Za-z][A-Za-z0-9]{1,6}){1,2}(?i:\.gpg|\.pgp|\.asc)?$", lambda ending: ending[0].lower(), path
+    )

@@ -9,6 +9,8 @@ from typing import Any
 from msgspec.structs import asdict
 
 from milkrun.config.model.load import Load
+from milkrun.config.model.openpgp import Decrypt
+from milkrun.core.variables import VARIABLE
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.advice import as_yaml
 from milkrun.tasks.load.arrivals import LoadPlan
@@ -66,12 +68,20 @@ def _block(spec: Load, paths: list[Path], stages: dict[Path, str], reading: Pars
     home = next((each for each in (folder, *folder.parents) if each in stages), folder)
     pattern = _pattern_for([path.relative_to(home).as_posix() for path in paths])
     given = {key: value for key, value in asdict(spec).items() if value != getattr(plain, key)}
+    if spec.decrypt:
+        given["decrypt"] = _without_secrets(spec.decrypt)
     keys = {"stage": stages.get(home, "feed"), "pattern": pattern, **given}
     keys |= {key: value for key, value in reading.spellings.settled_keys().items() if key not in given}
     lines = [f"  {key}: {as_yaml(value)}" for key, value in keys.items()]
     if home not in stages:
         lines[0] += f"    # in milkrun.yml: stages: {as_yaml({'feed': {'url': str(home)}})}"
     return "\n".join(["load:", *lines])
+
+
+def _without_secrets(decrypt: Decrypt) -> dict[str, list[str]]:
+    keys = [each if VARIABLE.fullmatch(each) or os.path.isfile(each) else "${PGP_KEY}" for each in decrypt.key]  # noqa: PTH113
+    passphrases = [each if VARIABLE.fullmatch(each) else "${PGP_PASSPHRASE}" for each in decrypt.passphrase]
+    return {"key": keys, "passphrase": passphrases} if passphrases else {"key": keys}
 
 
 def _pattern_for(names: list[str]) -> str:

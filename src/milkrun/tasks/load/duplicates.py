@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from milkrun.config.model.load import COMPRESSIONS, FORMATS, Load, ending_of
+from milkrun.config.model.openpgp import without_pgp_ending
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival, LoadPlan
@@ -87,7 +88,8 @@ def refuse_twins(spec: Load, known: Sequence[LedgerEntry], read: Sequence[Ledger
 
 
 def _stem(file: str) -> str:
-    """Without the endings of a format and a compression."""
+    """Without the endings of a format, a compression and OpenPGP."""
+    file = without_pgp_ending(file)
     for endings in (COMPRESSIONS, (*FORMATS, ".txt")):
         if ending_of(file) in endings:
             file = file.rpartition(".")[0]

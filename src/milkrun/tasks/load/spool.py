@@ -1,22 +1,33 @@
-"""Keeps batches between two passes: in memory up to a budget, and on disk beyond it."""
+"""Keeps batches between two passes: in memory up to a budget, and beyond it in files that have no name on disk."""
 
-import shutil
+import io
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
 from milkrun.core.errors import MilkrunError
 from milkrun.core.stop import Stop
+from milkrun.core.unnamed_files import FilePart, append, unnamed_file
 
 MEMORY_BUDGET = 256 << 20
+# A file's space is freed once all its batches are drained, but each file stays open until then. So they grow.
+_SMALLEST_FILE, _FILE_SHARE = 64 << 20, 8
+
+
+class _SpilledBatch(NamedTuple):
+    file: BinaryIO
+    start: int
+    size: int
 
 
 class Spool:
     def __init__(self, folder: Path, stop: Stop) -> None:
         self._folder = folder
         self._stop = stop
-        self._kept: list[pa.Table | Path] = []
+        self._kept: list[pa.Table | _SpilledBatch] = []
+        self._files: list[BinaryIO] = []
         self._bytes = 0
         self.schemas: list[pa.Schema] = []
 
@@ -31,30 +42,37 @@ class Spool:
             yield _read(kept)
 
     def drain(self) -> Iterator[pa.Table]:
-        """The last pass, which frees each batch as it goes."""
+        """The last pass, which frees the batches as it goes."""
         while self._kept:
             kept = self._kept.pop(0)
+            while isinstance(kept, _SpilledBatch) and self._files[0] is not kept.file:
+                self._files.pop(0).close()
             yield _read(kept)
-            if isinstance(kept, Path):
-                kept.unlink()
+        self.clear()
 
     def clear(self) -> None:
         self._kept.clear()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        while self._files:
+            self._files.pop().close()
 
-    def _written(self, table: pa.Table) -> Path:
-        path = self._folder / f"{len(self._kept)}.arrow"
+    def _written(self, table: pa.Table) -> _SpilledBatch:
+        stream = pa.BufferOutputStream()
+        with pa.ipc.new_stream(stream, table.schema) as writer:
+            writer.write_table(table)
+        data = stream.getvalue()
         try:
-            self._folder.mkdir(exist_ok=True)
-            with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
-                writer.write_table(table)
+            if not self._files or self._files[-1].tell() > max(_SMALLEST_FILE, self._bytes // _FILE_SHARE):
+                self._files.append(unnamed_file(self._folder))
+            spilled = _SpilledBatch(self._files[-1], self._files[-1].tell(), data.size)
+            append(spilled.file, data)
         except OSError as error:
             raise MilkrunError(f"cannot keep rows in {self._folder}: {error}; free some space") from error
-        return path
+        return spilled
 
 
-def _read(kept: pa.Table | Path) -> pa.Table:
-    if not isinstance(kept, Path):
+def _read(kept: pa.Table | _SpilledBatch) -> pa.Table:
+    if not isinstance(kept, _SpilledBatch):
         return kept
-    with pa.OSFile(str(kept)) as file:
-        return pa.ipc.open_stream(file).read_all()
+    data = pa.allocate_buffer(kept.size)
+    io.BufferedReader(FilePart(*kept)).readinto(memoryview(data))
+    return pa.ipc.open_stream(data).read_all()

@@ -18,9 +18,10 @@ from milkrun.tasks.context import TaskContext, TaskResult
 
 
 def send_context(context: TaskContext) -> SendContext:
-    return SendContext(
+    sending = SendContext(
         context.resources, context.run, context.stop, context.progress, context.scratch, context.check_controls, []
     )
+    return sending._replace(encrypted_stages=context.task.report.encrypted_stages) if context.task.report else sending
 
 
 def selection_of(context: TaskContext) -> Selection | None:

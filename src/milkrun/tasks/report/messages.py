@@ -15,6 +15,7 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count
 from milkrun.delivery.channels.drop import DROP
 from milkrun.delivery.channels.pool import Channels
+from milkrun.delivery.encryption import stored_encryption
 from milkrun.delivery.envelope import Envelope, envelopes_of
 from milkrun.delivery.render.style import as_html, element, paragraph
 from milkrun.state.deliveries import Recipient
@@ -30,7 +31,9 @@ def channel_of(send: Send) -> str:
 
 
 def send_digest(report: Report) -> str:
-    return hashlib.sha256(msgspec.json.encode(report.send, enc_hook=str)).hexdigest()[:16]
+    # Stored digests were made before there was this key.
+    text = msgspec.json.encode(report.send, enc_hook=str).replace(b',"encrypt":null', b"")
+    return hashlib.sha256(text).hexdigest()[:16]
 
 
 class CurrentAddresses:
@@ -67,6 +70,8 @@ def _drop(send: Send, scope: Scope) -> StoredMessage:
     template = (send.path or "").rstrip("/")
     path = render_text(template, scope)
     message = StoredMessage(channel=channel_of(send), to=[[path]], overwrite=send.overwrite)
+    if send.encrypt:
+        message.encryption, message.problem = stored_encryption(send.encrypt, scope)
     steps = re.split(r"[/\\]", path.removeprefix("./") if template.startswith("./") else path)
     # An empty value would put a recipient's rows one folder up, where others may look.
     if "{{" in template and any(not step.strip(". ") for step in steps):

@@ -26,12 +26,12 @@ def damaged(name: str, reason: object) -> MilkrunError:
 
 
 @contextmanager
-def decompressed(file: BinaryIO, compression: str, source: InputFile) -> Iterator[tuple[BinaryIO, str]]:
+def decompressed(file: BinaryIO, compression: str, name: str, source: InputFile) -> Iterator[tuple[BinaryIO, str]]:
     """The contents, and the name that tells their format."""
     source.understood["compression"] = compression
     if compression != "zip":
         with pa.CompressedInputStream(file, compression) as stream:
-            yield io.BufferedReader(_LimitedStream(stream, source, (OSError,))), PurePosixPath(source.name).stem
+            yield io.BufferedReader(_LimitedStream(stream, source, (OSError,))), PurePosixPath(name).stem
         return
     with opened_zip(file, source.name) as archive:
         member = _member(archive, source)

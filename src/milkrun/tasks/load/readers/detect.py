@@ -9,9 +9,11 @@ from io import BufferedReader
 from typing import BinaryIO, cast
 
 from milkrun.config.model.load import COMPRESSIONS, FORMATS, LINE_ENDINGS, WORKBOOKS, ending_of
+from milkrun.config.model.openpgp import without_pgp_ending
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import BATCH_BYTES, InputFile, Piece
+from milkrun.tasks.load.decrypt import DecryptedPath
 from milkrun.tasks.load.readers.compression import damaged, decompressed
 from milkrun.tasks.load.readers.foreign import refuse_by_ending, refuse_by_first_bytes
 
@@ -28,15 +30,20 @@ _JSON = re.compile(rb"""(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"[^"]*+"\s*+:""")
 
 def read_file(source: InputFile) -> Iterator[Piece]:
     """At least one piece, so that a file with no rows still shows its columns."""
+    if isinstance(source.path, DecryptedPath) and source.path.problem:
+        raise source.path.problem
     try:
         with ExitStack() as stack:
             file, name = stack.enter_context(_opened(source))
-            compression = COMPRESSIONS.get(ending_of(source.name))
+            compression = COMPRESSIONS.get(ending_of(_plain_name(source)))
             shown = f"{name} in {source.name}" if compression else name
             kind = source.understood["format"] = _format(_head(file), name, shown, source)
             for _, problem in source.spec.keys_without_effect(kind, is_zip=compression == "zip"):
                 raise MilkrunError(f"{source.name}: {problem}, or load this file in a task of its own")
-            if compression and kind in ("parquet", *WORKBOOKS):  # These are read from their end.
+            if (compression or source.spec.decrypt) and kind in (
+                "parquet",
+                *WORKBOOKS,
+            ):  # These are read from their end.
                 source.scratch.mkdir(parents=True, exist_ok=True)
                 copy = stack.enter_context(tempfile.TemporaryFile(dir=source.scratch))
                 while data := file.read(BATCH_BYTES):
@@ -53,13 +60,18 @@ def read_file(source: InputFile) -> Iterator[Piece]:
 def _opened(source: InputFile) -> Iterator[tuple[BinaryIO, str]]:
     """The contents, unpacked, and the name that tells their format."""
     with source.path.open("rb") as file:
-        if compression := COMPRESSIONS.get(ending_of(source.name)):
+        name = _plain_name(source)
+        if compression := COMPRESSIONS.get(ending_of(name)):
             refuse_by_first_bytes(_head(file), source.name)
             _require_signature(_head(file), compression, source.name)
-            with decompressed(file, compression, source) as unpacked:
+            with decompressed(file, compression, name, source) as unpacked:
                 yield unpacked
         else:
-            yield file, source.name
+            yield file, name
+
+
+def _plain_name(source: InputFile) -> str:
+    return without_pgp_ending(source.name) if source.spec.decrypt else source.name
 
 
 @contextmanager

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from milkrun.config.model.load import ending_of
 from milkrun.core.errors import MilkrunError
+from milkrun.core.openpgp.packets import recipients_of
+from milkrun.core.text import some
 from milkrun.tasks.load.advice import Advice, refusal
 
 
@@ -36,7 +38,7 @@ _KINDS = [
     ),
     _Foreign(
         "encrypted or signed",
-        "decrypt it first, for example with gpg in a command task",
+        'for OpenPGP, give the load its secret key with "decrypt"; otherwise decrypt it first, in a command task',
         ".asc .gpg .pgp .age .p7m",
         # The binary forms start with the packet of a session key: its tag, its length and its version.
         rb"(?s)\s*+-----BEGIN [A-Z0-9 ]+-----|age-encryption\.org/|Salted__"
@@ -62,6 +64,11 @@ _BYTE_ORDER_MARK = re.compile(rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff")
 
 
 def refuse_by_first_bytes(head: bytes, name: str) -> None:
+    if _SUSPECT.match(head) and (keys := recipients_of(head)):
+        raise MilkrunError(
+            f"{name} is encrypted with OpenPGP for the key {some(keys)}; give the load that secret key with "
+            '`decrypt: {key: "${PGP_KEY}"}`, or --decrypt for `milkrun load`. A file is decrypted once, before it is unpacked'
+        )
     if mark := _BYTE_ORDER_MARK.match(head):
         head = head[mark.end() :].replace(b"\0", b"")
     if _SUSPECT.match(head):

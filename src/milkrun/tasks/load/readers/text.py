@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from milkrun.config.model.load import ending_of
+from milkrun.config.model.openpgp import without_pgp_ending
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import InputFile
@@ -54,7 +55,7 @@ def require_utf8(data: bytes, name: str, first_line: int) -> None:
 
 def text_keys(name: str, keys: dict[str, Any]) -> dict[str, Any]:
     """For advice. Text that is named like a workbook takes the keys of CSV only together with `format`."""
-    return {**keys, "format": "csv"} if ending_of(name) == ".xls" else keys
+    return {**keys, "format": "csv"} if ending_of(without_pgp_ending(name)) == ".xls" else keys
 
 
 def count_lines(data: bytes) -> int:

@@ -1,0 +1,174 @@
+import json
+
+import pytest
+
+from milkrun.core.errors import MilkrunError
+from milkrun.delivery import dispatch
+from milkrun.stages.folder import FolderStage
+
+BY_ROW = 'encrypt: {to: "keys/{{ row.code }}.asc"}'
+
+
+@pytest.fixture(autouse=True)
+def partners(project, gpg, monkeypatch):
+    monkeypatch.setattr(dispatch, "PAUSES_BEFORE_ANOTHER_TRY", ())
+    project.sql("create table t as from (values (1, 'one'), (2, 'two')) v(id, word)")
+    project.sql("create table partners as from (values (1, 'a'), (2, 'b')) v(id, code)")
+    project.settings("stages: {partner: {url: partner}}")
+    project.write("keys/a.asc", gpg.public("curve"))
+    project.write("keys/b.asc", gpg.public("rsa"))
+    drop(project)
+
+
+def drop(project, keys=BY_ROW, send=None):
+    send = send or f'{{stage: partner, path: "{{{{ row.code }}}}", {keys}}}'
+    project.pipeline(f"""
+        schedule: "0 6 * * *"
+        tasks:
+          r:
+            report:
+              query: from t
+              burst: {{by: id, recipients: from partners}}
+              send: {send}
+    """)
+
+
+def statuses(project):
+    return [each["status"] for each in project.cli("deliveries", "--json").json]
+
+
+def error_of(project, *args):
+    return project.run(*args, code=1).json["tasks"]["r"]["error"]
+
+
+@pytest.mark.parametrize("place", ["folder", "sftp"])
+def test_each_partner_gets_their_rows_once_for_their_own_key(project, gpg, request, place):
+    theirs = project.root / "partner"
+    if place == "sftp":
+        keys = request.getfixturevalue("sftp_keys")
+        project.settings(json.dumps({"stages": {"partner": keys}}))
+        theirs = request.getfixturevalue("sftp_server").folder / keys["url"].rpartition("/")[2]
+    project.run()
+    assert project.files(theirs) == ["a/r.csv.gpg", "b/r.csv.gpg"]
+    assert gpg.decrypt(theirs / "a/r.csv.gpg")[:2] == (b"id,word\n1,one\n", ["curve"])
+    assert gpg.decrypt(theirs / "b/r.csv.gpg")[:2] == (b"id,word\n2,two\n", ["rsa"])
+    (theirs / "a/r.csv.gpg").unlink()
+    untouched = (theirs / "b/r.csv.gpg").read_bytes()
+    project.run()
+    assert project.files(theirs) == ["b/r.csv.gpg"]
+    project.cli("send", "p", "--all")
+    assert gpg.decrypt(theirs / "a/r.csv.gpg")[0] == b"id,word\n1,one\n"
+    assert (theirs / "b/r.csv.gpg").read_bytes() == untouched
+
+
+def test_several_keys_armor_and_a_signature(project, gpg, monkeypatch):
+    monkeypatch.setenv("OURS", gpg.secret("curve").decode())
+    monkeypatch.setenv("THEIRS", gpg.public("open").decode().replace("\n", "\\n"))
+    monkeypatch.setenv("PHRASE", "wrong one")
+    sign = 'sign: {key: "${OURS}", passphrase: "${PHRASE}"}'
+    drop(project, f'encrypt: {{to: [keys/b.asc, "${{THEIRS}}"], armor: true, ending: .pgp, {sign}}}')
+    assert 'check the "passphrase"' in error_of(project) and project.files("partner") == []
+    monkeypatch.setenv("PHRASE", gpg.passphrase)
+    project.cli("send", "p")
+    path = project.root / "partner/a/r.csv.pgp"
+    text, readers, status = gpg.decrypt(path)
+    assert path.read_bytes().startswith(b"-----BEGIN PGP MESSAGE") and text == b"id,word\n1,one\n"
+    assert readers == ["open", "rsa"] and f"VALIDSIG {gpg.fingerprints['curve']}" in status and " r.csv\n" in status
+    kept = b"".join(each.read_bytes() for each in project.root.rglob("*") if each.is_file())
+    assert b"ouvre" not in kept and gpg.secret("curve").splitlines()[2] not in kept
+
+
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [
+        (lambda gpg: gpg.public("expired"), "it expired on 2020-12-31"),
+        (lambda gpg: gpg.public("lapsed"), "its subkey for encrypting expired"),
+        (lambda gpg: gpg.public("revoked") + gpg.revocation("revoked"), "it is revoked"),
+        (lambda gpg: gpg.public("signs"), "no subkey for encrypting"),
+        (lambda gpg: b"<html>Not found</html>", "holds no OpenPGP key"),
+        (None, "cannot read the OpenPGP key file keys/a.asc"),
+    ],
+)
+def test_an_unusable_key_drops_nothing_until_it_is_replaced(project, gpg, key, words):
+    project.write("keys/a.asc", key(gpg)) if key else (project.root / "keys/a.asc").unlink()
+    assert words in error_of(project)
+    assert statuses(project) == ["failed", "sent"] and project.files("partner") == ["b/r.csv.gpg"]
+    drop(project, "encrypt: {to: keys/a.asc}")
+    assert words in project.cli("validate", code=2).text
+    drop(project)
+    project.write("keys/a.asc", gpg.public("open"))
+    project.cli("send", "p")
+    assert gpg.decrypt(project.root / "partner/a/r.csv.gpg")[1] == ["open"]
+
+
+def test_a_file_that_arrived_unnoticed_is_recognised_and_a_stranger_is_not(project, gpg, monkeypatch):
+    put = FolderStage.put_once
+
+    def put_and_fail(self, source, path):
+        put(self, source, path)
+        raise MilkrunError("the line went dead", retryable=True)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderStage, "put_once", put_and_fail)
+        project.run(code=1)
+    assert statuses(project) == ["unknown", "unknown"]
+    ours = (project.root / "partner/a/r.csv.gpg").read_bytes()
+    stranger = project.write("partner/b/r.csv.gpg", ours)
+    assert "a different file is at" in project.cli("send", "p", "--unknown", code=1).text
+    assert statuses(project) == ["sent", "failed"]
+    assert (project.root / "partner/a/r.csv.gpg").read_bytes() == ours == stranger.read_bytes()
+
+
+def test_a_resend_after_a_new_key_replaces_the_file_for_the_old_one(project, gpg):
+    project.run()
+    project.write("keys/a.asc", gpg.public("open"))
+    project.cli("send", "p", "--all")
+    assert gpg.decrypt(project.root / "partner/a/r.csv.gpg")[1] == ["open"]
+
+
+def test_a_version_that_was_built_without_encrypt_never_leaves_plain(project, gpg):
+    drop(project, "")
+    project.run("--no-send")
+    drop(project)
+    assert "must not go there plain" in project.cli("send", "p", "--task", "r", code=1).text
+    assert project.files("partner") == []
+    project.run("--no-send")
+    project.cli("send", "p")
+    assert project.files("partner") == ["a/r.csv.gpg", "b/r.csv.gpg"]
+
+
+def test_adding_encrypt_delivers_no_second_time(project):
+    drop(project, "")
+    project.run()
+    drop(project)
+    project.run()
+    assert project.files("partner") == ["a/r.csv", "b/r.csv"]
+
+
+def test_a_row_cannot_pick_a_key_outside_the_folder(project, gpg):
+    project.sql("alter table partners add column file text default '../stray'")
+    project.write("stray.asc", gpg.public("open"))
+    drop(project, 'encrypt: {to: "keys/{{ row.file }}.asc"}')
+    assert "out of its folder" in error_of(project) and project.files("partner") == []
+
+
+def test_one_folder_with_two_keys_is_refused(project):
+    one = '{stage: partner, path: "{{ row.code }}", encrypt: {to: keys/%s.asc}}'
+    drop(project, send=f"[{one % 'a'}, {one % 'b'}]")
+    assert "different keys" in error_of(project) and project.files("partner") == []
+
+
+@pytest.mark.parametrize(
+    ("send", "words"),
+    [
+        ("{to: a@example.com, encrypt: {to: keys/a.asc}}", 'only a drop on a "stage" is encrypted'),
+        ("{stage: reports, encrypt: {to: keys/a.asc}}", "the plain files are stored on"),
+        ("[{stage: partner, encrypt: {to: keys/a.asc}}, {stage: partner, path: x}]", "another has not"),
+        ("{stage: partner, encrypt: {to: []}}", "public key"),
+        ("{stage: partner, encrypt: }", "encrypt"),
+        ("{stage: partner, encrypt: {to: keys/a.asc, sign: {key: k.asc, passphrase: abc}}}", "would be stored"),
+    ],
+)
+def test_what_would_go_out_plain_is_refused(project, send, words):
+    drop(project, send=send)
+    assert words in project.run(code=2).text
