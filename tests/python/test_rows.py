@@ -152,6 +152,8 @@ def test_any_mix_of_numbers_keeps_every_digit(values):
         (["a", "\ud800"], "row 2 holds half of a surrogate pair"),
         ([1, object()], "row 2 is a value of type object, which has no text"),
         ([[object()]], "row 1 is a value of type object"),
+        ([pl.Series(range(99))], "row 1 is a value of type Series"),
+        ([{"all": pa.array(range(99))}], "row 1 is a value of type Int64Array"),
         ([timedelta.max], "row 1 is out of the range"),
     ],
 )
@@ -169,6 +171,7 @@ def test_values_that_fit_no_column_are_refused_with_their_row(values, words):
         (pd.DataFrame([[1]]), "name of a column is a value of type int"),
         (pa.table([[1], [2]], names=["a", "a"]), '"a" occurs twice'),
         (pd.DataFrame({"a": [1]}, index=pd.Index([2], name="a")), '"a" occurs twice'),
+        (pd.DataFrame({"a": [1]}, index=pd.to_datetime(["2024-01-01"])), "index of a pandas frame .* has no name"),
         ([{"a": 1}, (1, 2)], "in place of row 2 there is a value of type int"),
         ([{"a": 1}, None], "in place of row 2 there is None"),
         ("a,b", "in place of row 1 there is a value of type str"),
@@ -206,6 +209,39 @@ def test_a_dict_or_list_that_is_filled_again_does_not_change_earlier_rows():
     assert [(row["n"], row["tags"]) for row in rows_in(tables_of(rows()))] == [
         *((0, None), (None, "[0]"), (1, None), (None, "[0,1]"))
     ]
+
+
+def test_an_array_that_is_filled_again_does_not_change_earlier_rows():
+    def filled(make):
+        array = np.zeros(1, int)
+        for array[0] in range(2):
+            yield make({"v": array})
+
+    assert rows_in(tables_of(filled(dict))) == [{"v": "[0]"}, {"v": "[1]"}]
+    assert rows_in(tables_of(filled(pa.table))) == [{"v": 0}, {"v": 1}]
+
+
+@given(
+    st.recursive(
+        st.none()
+        | st.booleans()
+        | st.integers(-(10**30), 10**30)
+        | st.floats(allow_nan=False, allow_infinity=False)
+        | st.text(),
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+        max_leaves=8,
+    )
+)
+def test_json_reads_back_the_same_and_is_spelt_one_way(value):
+    # A tuple is written the slow way. Another spelling would start a new version in a history.
+    quick, slow = column([value], (value,))["v"].to_pylist()
+    assert quick == slow and repr(json.loads(quick)) == repr([value])
+
+
+def test_small_frames_are_joined_while_their_types_agree():
+    text, nested = pa.table({"v": ["[1]"]}), pa.table({"v": [[1]]})
+    assert list(map(len, tables_of(text, text, nested, {"v": [1]}, text))) == [2, 2, 1]
+    assert list(map(len, tables_of([pa.table({"v": pa.nulls(20_000)})] * 3))) == [40_000, 20_000]
 
 
 def test_pandas_frames():
@@ -328,6 +364,7 @@ def test_an_empty_list_is_no_rows(source):
     ("body", "words"),
     [
         ("pass", "feeds:rows: it returned None"),
+        ("yield {'n': 1}; return [{'n': 2}]", "also returned a value of type list, which would not be loaded"),
         ("context.execute('create table t (n int)')", "feeds:rows at feeds.py:1: the source of a load only reads"),
         ("context.query('create table t (n int)')", "is not a query that only reads"),
     ],
@@ -347,10 +384,10 @@ def test_a_source_that_ends_early_fails_even_after_rows(source, ending, words):
         import os, sys, pyarrow
 
         def rows(context):
-            yield pyarrow.table([pyarrow.nulls(1)], names=["n"])
+            yield pyarrow.table([pyarrow.nulls(50_000)], names=["n"])
             {ending}
     """)
-    assert len(next(tables)) == 1
+    assert len(next(tables)) == 50_000
     with pytest.raises(MilkrunError, match=words):
         next(tables)
 

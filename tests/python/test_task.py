@@ -80,6 +80,7 @@ def test_sql_runs_on_the_open_file_and_values_stay_values(project, step):
 
         async def step(context):
             text = "'); drop table t; -- {{ run.id }} \\\\"
+            assert context.row.get("N") == context.query('select {{ row.n }} as "N"')[0].n and "LONG" in context.row
             assert context.row.n == len(context.row.long) // 200_000
             assert context.execute("sql/add.sql", text=text) == 1
             assert context.query("select distinct text from t where n in {{ ns }}", ns=(1, 2)) == [{"text": text}]

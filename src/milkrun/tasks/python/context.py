@@ -40,6 +40,13 @@ class NamedValues(dict[str, Any]):
                 return value
         raise KeyError(name)
 
+    def __contains__(self, name: object) -> bool:
+        return str(name).lower() in map(str.lower, self)
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        """A dict's own would give None for every name from Snowflake, which writes them in capitals."""
+        return self[name] if name in self else default  # noqa: SIM401
+
     def __getattr__(self, name: str) -> Any:
         try:
             return self[name]
@@ -57,7 +64,7 @@ class Context:
     row: NamedValues
     """The row of `for_each`. Empty without one."""
     cursor: Any
-    """For a load with a `cursor`: the value from which on to give rows, that value included. None at first."""
+    """For a load with a `cursor`: give the rows with this value or a higher one. None at first, and with --reload."""
     sends: bool
     """False under `--no-send`, and in a backfill without `--send`. A function that sends something should then not."""
 
@@ -85,16 +92,15 @@ class Context:
         """Adds a line to the task's log, as `print` does."""
         print(*values, flush=True)
 
-    def query(self, sql: str, /, *, warehouse: str | None = None, **values: Any) -> list[dict[str, Any]]:
+    def query(self, sql: str, /, *, warehouse: str | None = None, **values: Any) -> list[NamedValues]:
         """The rows of one query that only reads. It may be the path of a `.sql` file.
 
         Pass values by name, and never format them in: `query("select * from t where id = {{ id }}", id=7)`.
         """
-        rows: list[dict[str, Any]] = self._sql(sql, warehouse, values, is_query=True)
-        return rows
+        return list(map(NamedValues, self._sql(sql, warehouse, values, is_query=True)))
 
     def execute(self, sql: str, /, *, warehouse: str | None = None, **values: Any) -> int:
-        """Runs statements as a `sql` task does, in one transaction. Returns how many rows they changed.
+        """Runs statements in one transaction, and commits it. Returns how many rows they changed.
 
         Values are passed as for `query`. The source of a load cannot call it.
         """

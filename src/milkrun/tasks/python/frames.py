@@ -72,11 +72,19 @@ def _size(values: _Values) -> int:
 def _from_pandas(frame: Any) -> Iterator[tuple[Any, _Values]]:
     columns = list(frame.items())
     for level, name in enumerate(frame.index.names):
-        if name is not None:
-            values = frame.index.get_level_values(level).to_series(index=frame.index)
-            # `set_index(…, drop=False)` leaves the same values in both places.
-            if not any(name == label and column.equals(values) for label, column in columns):
-                yield name, _from_series(values)
+        index = frame.index.get_level_values(level)
+        if name is None and (index.empty or index.dtype.kind in "iu"):  # Positions.
+            continue
+        values = index.to_series(index=frame.index)
+        # `set_index(…, drop=False)` leaves the same values in both places.
+        if any(name in (None, label) and column.equals(values) for label, column in columns):
+            continue
+        if name is None:
+            raise MilkrunError(
+                f"the index of a pandas frame holds {index.dtype} values and has no name; make it a column with "
+                '.rename_axis("name"), or leave it out with .reset_index(drop=True)'
+            )
+        yield name, _from_series(values)
     yield from ((label, _from_series(column)) for label, column in columns)
 
 

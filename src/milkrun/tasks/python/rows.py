@@ -18,4 +18,4 @@ def rows_of(context: TaskContext, function: str, cursor: object) -> Generator[pa
     """
     with closing(FunctionCall(context, function, cursor, is_source=True).streams()) as streams:
         for stream in streams:
-            yield pa.ipc.open_stream(pa.py_buffer(stream)).read_all()
+            yield pa.ipc.open_stream(pa.py_buffer(stream)).read_all().combine_chunks()

@@ -2,17 +2,23 @@
 
 import json
 import sys
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from functools import lru_cache
+from math import isfinite
+from typing import Any, NoReturn
+
+import msgspec
 
 from milkrun.core.errors import MilkrunError
 
 SCALARS = frozenset([type(None), bool, int, float, Decimal, str, bytes, date, datetime, time, timedelta])
 
-_quick_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_TYPES_KEPT = 1_000
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 
 
 class JsonText(str):
@@ -21,14 +27,21 @@ class JsonText(str):
     __slots__ = ()
 
 
+_SIMPLE = SCALARS | {dict, list, JsonText}
+
+
 class UnfitValue(Exception):
     """Says what is wrong with a value. The caller knows where it stands."""
 
 
 def is_from(value: object, library: str, *classes: str) -> bool:
+    return isinstance(value, _classes(library, *classes))
+
+
+def _classes(library: str, *names: str) -> tuple[Any, ...]:
     """A library that has not been imported has made no value."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, name, ()) for name in classes))
+    return tuple(getattr(module, name, ()) for name in names) if module else ()
 
 
 def type_name(value: object) -> str:
@@ -37,39 +50,60 @@ def type_name(value: object) -> str:
 
 def fields_of(value: Any) -> dict[Any, Any] | None:
     """A new dict, if the value has named fields."""
-    kind = type(value)
-    if isinstance(value, Mapping):
-        return dict(value)
+    read = _field_reader(value.__class__)
+    return read(value) if read else None
+
+
+@lru_cache(_TYPES_KEPT)
+def _field_reader(kind: Any) -> Callable[[Any], dict[Any, Any]] | None:
+    if issubclass(kind, Mapping):
+        return dict
     if hasattr(kind, "_asdict"):  # Named tuples, and SQLAlchemy's rows.
-        return dict(value._asdict())
+        return lambda value: dict(value._asdict())
     if hasattr(kind, "__dataclass_fields__"):
         from dataclasses import fields
 
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    if hasattr(kind, "__struct_fields__"):  # msgspec
-        return {name: getattr(value, name) for name in value.__struct_fields__}
-    return dict(value.model_dump()) if hasattr(kind, "model_dump") else None  # Pydantic
+        names = [field.name for field in fields(kind)]
+    elif hasattr(kind, "__struct_fields__"):  # msgspec
+        names = kind.__struct_fields__
+    else:
+        return (lambda value: dict(value.model_dump())) if hasattr(kind, "model_dump") else None  # Pydantic
+    return lambda value: {name: getattr(value, name) for name in names}
 
 
 def simple(value: Any) -> Any:
     """One of SCALARS, a dict or a list, whose items are left as they are. A time with nanoseconds stays pandas's."""
-    if type(value) in SCALARS or type(value) in (dict, list, JsonText):
-        return value
-    if isinstance(value, Enum):
-        return scalar_text(simple(value.value))
-    if is_from(value, "numpy", "generic", "ndarray"):
-        return _from_numpy(value)
-    if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
-        return None
-    if is_from(value, "pyarrow", "Scalar"):
-        return simple(value.as_py())
-    if (fields := fields_of(value)) is not None:
-        return fields
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, Set):  # In an order that is the same in each run.
-        return sorted(value, key=json_text)
-    return _without_subclass(value)
+    return value if type(value) in _SIMPLE else _simplifier(value.__class__)(value)
+
+
+@lru_cache(_TYPES_KEPT)
+def _simplifier(kind: Any) -> Callable[[Any], Any]:
+    """Chosen once for each type, since choosing takes several times as long as converting."""
+    if issubclass(kind, Enum):
+        return lambda value: scalar_text(simple(value.value))
+    if issubclass(kind, _classes("numpy", "generic", "ndarray")):
+        return _from_numpy
+    if (pandas := sys.modules.get("pandas")) and kind in (type(pandas.NA), type(pandas.NaT)):
+        return lambda _: None
+    if issubclass(kind, _classes("pyarrow", "Scalar")):
+        return lambda value: simple(value.as_py())
+    if read := _field_reader(kind):
+        return read
+    if issubclass(kind, list | tuple):
+        return list
+    if issubclass(kind, Set):  # In an order that is the same in each run.
+        return lambda value: sorted(value, key=json_text)
+    if issubclass(kind, (*SCALARS, bytearray, memoryview)):
+        return _without_subclass
+    # The text of a frame or a column shows only its first and last values.
+    is_columnar = any(
+        hasattr(kind, name) for name in ("__array__", "__arrow_c_array__", "__arrow_c_stream__", "collect")
+    )
+    return _refuse if is_columnar or kind.__str__ is object.__str__ else lambda value: str.__str__(str(value))
+
+
+def _refuse(value: Any) -> NoReturn:
+    raise UnfitValue(f"is {type_name(value)}, which has no text of its own; convert it")
 
 
 def _from_numpy(value: Any) -> Any:
@@ -99,11 +133,7 @@ def _without_subclass(value: Any) -> Any:
             return date(value.year, value.month, value.day)
         case time():
             return time.fromisoformat(time.isoformat(value))
-        case timedelta():
-            return timedelta.__add__(timedelta(), value)
-    if type(value).__str__ is object.__str__:  # Its text would be its address, or a picture of it.
-        raise UnfitValue(f"is {type_name(value)}, which has no text of its own; convert it")
-    return str.__str__(str(value))
+    return timedelta.__add__(timedelta(), value)
 
 
 def _plain_datetime(value: datetime) -> datetime:
@@ -131,16 +161,22 @@ def scalar_text(value: Any) -> str:
 def json_text(value: Any) -> JsonText:
     """Numbers keep their digits. JSON has no NaN or infinity, so those become texts."""
     try:
-        try:
-            return JsonText(_quick_json(value))
-        except (TypeError, ValueError):
-            return JsonText(_json(value))
+        return JsonText(_quick_json(value) or _json(value))
     except RecursionError:
         raise UnfitValue("contains itself, or is nested too deeply; flatten it") from None
 
 
+def _quick_json(value: Any) -> str | None:
+    """Only if it reads back the same, since msgspec writes NaN as null and a decimal as a text."""
+    try:
+        encoded = _encode(value)
+        return encoded.decode() if _decode(encoded) == value else None
+    except (TypeError, ValueError, OverflowError, msgspec.MsgspecError):
+        return None
+
+
 def _json(value: Any) -> str:
-    # As the quick way has it, a named tuple is an array, and an Enum of numbers a number.
+    # A named tuple is an array, and an Enum of numbers a number.
     value = list(value) if isinstance(value, tuple) else value.value if isinstance(value, Enum) else value
     match value := simple(value):
         case None:
@@ -149,13 +185,15 @@ def _json(value: Any) -> str:
             return "{" + ",".join(f"{_json_key(key)}:{_json(item)}" for key, item in value.items()) + "}"
         case list():
             return "[" + ",".join(map(_json, value)) + "]"
-        case int() | float() | Decimal() if Decimal(value).is_finite():
+        case float() if isfinite(value):
+            return _encode(value).decode()  # Spelt as the quick way spells it.
+        case int() | Decimal() if Decimal(value).is_finite():
             return scalar_text(value)
-    return _quick_json(scalar_text(value))
+    return _quoted(scalar_text(value))
 
 
 def _json_key(key: Any) -> str:
-    return _quick_json("null" if key is None else scalar_text(simple(key)))
+    return _quoted("null" if key is None else scalar_text(simple(key)))
 
 
 def for_sql(value: Any, name: str) -> Any:
