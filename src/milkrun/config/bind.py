@@ -329,6 +329,9 @@ def _member_for(node: Node, union: inspect.UnionType) -> inspect.Type:
     shapes: tuple[type[inspect.Type], ...] = (inspect.StrType, inspect.LiteralType)
     if isinstance(node, MappingNode):
         shapes = (inspect.StructType, inspect.DictType, inspect.ListType)
+        is_known = not {key.value for key, _ in entries(node)}.isdisjoint(_keys_of(union))
+        if not is_known and any(isinstance(member, inspect.ListType) for member in members):
+            shapes = (inspect.ListType,)  # A list of one row, written without its brackets.
     elif isinstance(node, SequenceNode):
         shapes = (inspect.ListType,)
     elif isinstance(node, ScalarNode) and not node.style and len(members) > 1:

@@ -105,7 +105,7 @@ def read_pipeline(
     params = environment.params_with(spec.params)
     graph = Graph({task_name: task.after for task_name, task in spec.tasks.items()})
     mismatches = starmap(file.problem, Validator(environment, spec, graph).problems(whole=not reader.problems))
-    in_texts = map(RoleChecker(environment, file, spec, params, notes).problems, reader.uses)
+    in_texts = map(RoleChecker(environment, file, spec, reader.uses, params, notes).problems, reader.uses)
     if problems := first_problems(chain(reader.problems, mismatches, chain.from_iterable(in_texts))):
         raise ProjectError(problems)
     zone = ZoneInfo(spec.timezone or environment.timezone)

@@ -67,7 +67,7 @@ def _token_pattern(dialect: DialectName) -> re.Pattern[str]:
         },
         "mysql": {
             "comment": r"(?:--(?=[\0-\x01\x03- ]|\Z)|#)[^\n]*",
-            "escaped": escaped + r'''|"(?:[^"\\]+|""|\\.)*+"?''',
+            "escaped": escaped + r"""|"(?:[^"\\]+|""|\\.)*+"?""",
             "name": backticks,
         },
         "sqlite": {"comment": r"--[^\n]*", "text": plain, "name": rf"{quoted_name}|{backticks}|\[[^\]]*\]?"},

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from milkrun.config.model.pipeline import Changed
+from milkrun.config.model.pipeline import When
 from milkrun.config.pipelines import Pipeline
 from milkrun.config.sql_files import sql_text
 from milkrun.config.templates.scope import is_template
@@ -14,12 +14,13 @@ from milkrun.state.deliveries import HANDED_OVER
 from milkrun.state.store import State
 from milkrun.tasks.context import TaskContext
 from milkrun.warehouses.base import Warehouse
+from milkrun.warehouses.read_only import ReadOnlyDatabase
 from milkrun.warehouses.types import Table, TableName
 
 
 def depends_on_row(context: TaskContext) -> bool:
     when = context.task.when
-    source = when.changed if isinstance(when, Changed) else when
+    source = when.changed or when.sql if isinstance(when, When) else when
     if not isinstance(source, str):
         return False
     source = sql_text(context.resources.environment.root, source)
@@ -35,21 +36,23 @@ class Condition:
         """Asks it."""
         self._fingerprint = ""
         when = context.task.when
-        if isinstance(when, Changed):
-            table = context.render(when.changed)
+        self._warehouse = when.warehouse if isinstance(when, When) else None
+        if changed := context.task.changed_table:
+            table = context.render(changed)
             self._key = ChangeKey(context.run.pipeline, context.name, context.item, table, ascii(context.run.overrides))
             changes = context.resources.state.changes
             last = changes.get(self._key)
-            self._fingerprint, self._token = _fingerprint(context, table, last)
+            self._fingerprint, self._token = _fingerprint(context, self._warehouse, table, last)
             if last and last.fingerprint == self._fingerprint and last.token != self._token:
                 changes.save_token(self._key, self._fingerprint, self._token)  # Rebuilt with the same rows.
             enough = ("handled",) if context.options.send else ("handled", "built")
             self._is_news = not (last and last.fingerprint == self._fingerprint and last.progress in enough)
             self.why_false = "" if self._is_news or counts_as_changed else f"{table} has not changed"
             return
-        if isinstance(when, str):
-            with context.warehouse(only_reads=True) as warehouse:
-                when = context.is_true(when, warehouse)
+        sql = when.sql if isinstance(when, When) else when
+        if isinstance(sql, str):
+            with context.warehouse(self._warehouse, only_reads=True) as warehouse:
+                when = context.is_true(sql, warehouse)
         self.why_false = "" if when else '"when" is false'
 
     @contextmanager
@@ -63,13 +66,13 @@ class Condition:
         changes.save(self._key, change)
         yield
         if context.footprint.all_writes and not context.task.check:  # What the task itself has changed is no news.
-            change.fingerprint, change.token = _fingerprint(context, self._key.table_name, change)
+            change.fingerprint, change.token = _fingerprint(context, self._warehouse, self._key.table_name, change)
             changes.save(self._key, change)
 
 
 def advance_changes(state: State, pipeline: Pipeline) -> None:
     """Notes how far each change has got. Call before a run starts, since that resets the records which tell."""
-    if not any(isinstance(task.when, Changed) for task in pipeline.tasks.values()):
+    if not any(task.changed_table for task in pipeline.tasks.values()):
         return
     for key, change in state.changes.unhandled(pipeline.name).items():
         if key.task in pipeline.tasks and (progress := _progress(state, pipeline, key, change)):
@@ -103,9 +106,11 @@ def _progress(state: State, pipeline: Pipeline, key: ChangeKey, change: Change) 
     return "handled" if carried >= {each.task for each in deliveries} else "built"
 
 
-def _fingerprint(context: TaskContext, name: str, last: Change | None) -> tuple[str, str]:
+def _fingerprint(context: TaskContext, warehouse_name: str | None, name: str, last: Change | None) -> tuple[str, str]:
     """A hash of the table's rows, and its change token. The rows are read only if the token cannot vouch for them."""
-    with context.warehouse(only_reads=True) as warehouse:
+    with context.warehouse(warehouse_name, only_reads=True) as warehouse:
+        if isinstance(warehouse, ReadOnlyDatabase):
+            return _hashed_here(context, warehouse, name), ""
         table, dialect = warehouse.existing_table(name), warehouse.dialect
         token = _token(warehouse, table)  # Asked first, so that it is never newer than the hash.
         if token and last and last.token == token:
@@ -116,6 +121,14 @@ def _fingerprint(context: TaskContext, name: str, last: Change | None) -> tuple[
         if warehouse.has_met_a_row_policy():
             token = ""
     return ascii([*totals, *(column.name for column in table.columns)]), token
+
+
+def _hashed_here(context: TaskContext, database: ReadOnlyDatabase, name: str) -> str:
+    query = database.all_rows_of(name)
+    with context.scratch() as scratch, database.reading(), database.local_rows(query, scratch) as rows:
+        row_hash = rows.engine.dialect.row_hash([f"c{at}" for at in range(len(rows.columns))])
+        totals = rows.engine.fetch(f"SELECT count(*), sum({row_hash}) FROM {rows.relation}").rows
+    return ascii([*totals, *(column.name for column in rows.columns)])
 
 
 def _token(warehouse: Warehouse, table: Table) -> str:

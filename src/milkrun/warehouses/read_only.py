@@ -6,20 +6,24 @@ on this machine, so that no SQL of milkrun's own has to be right for each of the
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from milkrun.core.errors import MilkrunError
 from milkrun.core.sql_read_only import require_no_write
 from milkrun.core.sqltext import DialectName, as_if_unquoted
-from milkrun.warehouses.base import ScriptWatch
+from milkrun.warehouses.base import LocalRows, ScriptWatch
 from milkrun.warehouses.dialect import Dialect
 from milkrun.warehouses.remote import RemoteWarehouse, column_type_of
 from milkrun.warehouses.types import MOST_DIGITS, Column, ColumnType, Rows, Table, TableName
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pyarrow as pa
 
 
@@ -53,6 +57,10 @@ class ReadOnlyDatabase(RemoteWarehouse):
     @abstractmethod
     def _describe_query(self, query: str) -> list[Column]: ...
 
+    @abstractmethod
+    def describe_login(self) -> str:
+        """For `doctor`."""
+
     def _checked_run(
         self, query: str, batch_rows: int = 100_000
     ) -> Generator[tuple[list[Column], pa.RecordBatch], None, None]:
@@ -67,22 +75,17 @@ class ReadOnlyDatabase(RemoteWarehouse):
         with closing(self._checked_run(query, batch_rows)) as results:
             yield from (batch for _, batch in results)
 
-    def _local_batches(self, query: str) -> Iterator[pa.RecordBatch]:
-        with closing(self._as_numbers(query)) as results:
-            yield from (batch for _, batch in results)
-
-    def _as_numbers(self, query: str) -> Generator[tuple[list[Column], pa.RecordBatch], None, None]:
-        """A sum is declared with more than 38 digits, and hardly ever has them. It must stay a number."""
+    @contextmanager
+    def local_rows(self, query: str, scratch: Path) -> Iterator[LocalRows]:
+        """What DuckDB holds only as text, such as JSON, has the kind "other" and the database's name for it."""
         from milkrun.warehouses.wide_decimals import narrowed
 
         with closing(self._checked_run(query)) as results:
-            columns, first = next(results)
-
-            def batches() -> Iterator[pa.RecordBatch]:
-                yield first
-                yield from (batch for _, batch in results)
-
-            yield from ((columns, batch) for batch in narrowed(batches(), columns))
+            own, first = next(results)
+            # A sum is declared with more than 38 digits, and hardly ever has them. It must stay a number.
+            batches = narrowed(chain([first], (batch for _, batch in results)), own, scratch)
+            with self._in_duckdb(batches, scratch) as rows:
+                yield rows._replace(columns=list(map(_local_column, rows.columns, own)))
 
     def fetch(self, query: str) -> Rows:
         return self._fetch(query, None)
@@ -141,6 +144,17 @@ class ReadOnlyDatabase(RemoteWarehouse):
         _refuse()
 
     execute = arrow_relation = append = tables = existing_table = column_comments = _refuse
+
+
+def _local_column(local: Column, own: Column) -> Column:
+    if own.type.kind in ("nested", "other"):
+        return Column(local.name, ColumnType("other", native=own.type.native))
+    return local
+
+
+def with_margin(lowest: object) -> object:
+    """A float of four bytes is read as 0.7, but compared as 0.699999988."""
+    return lowest - abs(lowest) / 2**20 if isinstance(lowest, float) and math.isfinite(lowest) else lowest
 
 
 def streamed_type(declared: ColumnType, arrow_type: pa.DataType) -> ColumnType:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from milkrun.core.errors import MilkrunError
 from milkrun.warehouses.base import LocalRows, Warehouse
-from milkrun.warehouses.types import MOST_DIGITS, Column, ColumnType
+from milkrun.warehouses.types import MOST_DIGITS, Column, ColumnType, distinct_names
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # For sorting a burst. Beyond it, rows spill to the scratch folder.
 _LOCAL_MEMORY = "400MB"
+# The `native` of a local column that has no type, since the database tells none and it holds no value.
+UNTYPED = "unknown"
 
 
 def arrow_type_of(column_type: ColumnType) -> pa.DataType:
@@ -65,23 +67,30 @@ def scratch_columns(schema: pa.Schema) -> list[Column]:
     return [Column(field.name, column_type_of(field.type)) for field in schema]
 
 
+def with_own_names(rows: LocalRows) -> str:
+    """A query for `rows.engine`."""
+    name, names = rows.engine.dialect.name, distinct_names([column.name for column in rows.columns])
+    return f"SELECT {', '.join(f'c{at} AS {name(each)}' for at, each in enumerate(names))} FROM {rows.relation}"
+
+
 class RemoteWarehouse(Warehouse):
     """`stream` yields at least one batch, and all its batches have one schema."""
+
+    keeps_lent_rows = True
 
     def __init__(self, zone: ZoneInfo, stop: Stop) -> None:
         self._zone = zone
         self._stop = stop
 
-    def _local_batches(self, query: str) -> Iterator[pa.RecordBatch]:
-        return self.stream(query)
+    def local_rows(self, query: str, scratch: Path) -> AbstractContextManager[LocalRows]:
+        return self._in_duckdb(self.stream(query), scratch)
 
     @contextmanager
-    def local_rows(self, query: str, scratch: Path) -> Iterator[LocalRows]:
+    def _in_duckdb(self, batches: Iterator[pa.RecordBatch], scratch: Path) -> Iterator[LocalRows]:
         import pyarrow as pa
 
         from milkrun.warehouses.duckdb.source import scratch_duckdb
 
-        batches = self._local_batches(query)
         first, failures = next(batches), list[MilkrunError]()
         names = [f"c{at}" for at in range(first.num_columns)]
 

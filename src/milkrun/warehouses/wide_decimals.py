@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,14 +13,14 @@ from milkrun.warehouses.types import MOST_DIGITS, Column
 _PARTS = r"^-?0*(?P<whole>\d*)(?:\.(?P<fraction>\d*?)0*)?$"
 
 
-def narrowed(batches: Iterator[pa.RecordBatch], columns: list[Column]) -> Iterator[pa.RecordBatch]:
+def narrowed(batches: Iterator[pa.RecordBatch], columns: list[Column], scratch: Path) -> Iterator[pa.RecordBatch]:
     """Each such column as a decimal if all its values fit one, and otherwise as it is. Meanwhile the rows wait."""
     wide = [at for at, column in enumerate(columns) if is_too_wide(column.type)]
     if not wide:
         yield from batches
         return
     before, after = dict.fromkeys(wide, 0), dict.fromkeys(wide, 0)
-    with tempfile.TemporaryFile() as spool:
+    with tempfile.TemporaryFile(dir=scratch) as spool:
         writer = None
         for batch in batches:
             writer = writer or pa.ipc.new_stream(spool, batch.schema)

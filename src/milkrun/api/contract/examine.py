@@ -60,8 +60,11 @@ def examine_deeply(
         raise UsageError(f'"{schema}" cannot be the scratch schema; name one with only letters, digits and _')
     if schema is not None and schema.lower() == Warehouse.own_schema:
         raise UsageError(f'"{schema}" cannot be the scratch schema, since your runs keep their records there')
+    names = [name for name, each in environment.warehouses.items() if only in (None, name) and not each.is_read_only]
+    if environment.warehouses and not names:
+        raise UsageError("--deep writes tables, and milkrun only reads a mysql or sqlalchemy database; leave it out")
     reports = []
-    for name in environment.warehouses if only is None else [only]:
+    for name in names:
         if environment.warehouses[name].is_local_file:
             follow_data_folder(environment)  # Logging in creates the file, which would then pass for the real one.
         with tempfile.TemporaryDirectory(prefix="milkrun-") as folder:

@@ -21,7 +21,7 @@ from milkrun.config.model.base import (
     exactly_one,
 )
 from milkrun.config.model.load import Load, Wait
-from milkrun.config.model.quality import Check, Profile
+from milkrun.config.model.quality import Check, Profile, Side
 from milkrun.config.model.report import Report
 from milkrun.config.model.settings import Holidays, Owner
 from milkrun.core.kinds import TASKS
@@ -34,11 +34,21 @@ TASK_KINDS = ("wait", "load", "sql", "profile", "check", "report", "command", "p
 Condition = Annotated[str, Meta(extra={"role": "condition"})]
 
 
-class Changed(Model, kw_only=True):
-    """True when the table differs from when the task last succeeded."""
+class When(Model, kw_only=True):
+    """A table that must have changed, or a condition on another warehouse."""
 
-    changed: TableRead
-    """The table whose rows are compared."""
+    changed: TableRead | None = None
+    """True when this table's rows differ from when the task last succeeded."""
+    sql: Condition | None = None
+    """A query or an expression that gives true or false."""
+    warehouse: WarehouseName | None = None
+    """Where it is asked. Default: the task's."""
+
+    def problems(self) -> Problems:
+        yield from exactly_one(self, "changed", "sql")
+
+
+Changed = When
 
 
 class Task(Model, kw_only=True):
@@ -49,7 +59,7 @@ class Task(Model, kw_only=True):
     wait: Wait | None = None
     """Wait until a file has arrived, or a query is true."""
     load: Load | None = None
-    """Load files into a table."""
+    """Fill a table from files, a query or a Python function."""
     sql: Script | None = None
     """Run statements, in one transaction where the warehouse allows it."""
     profile: Profile | None = None
@@ -77,11 +87,11 @@ class Task(Model, kw_only=True):
     """The pause before the first retry. It doubles each time, up to an hour."""
     timeout: Duration | None = None
     """The limit for each try and each row. For a `wait`, how long after the scheduled time it keeps looking."""
-    when: bool | Condition | Changed | None = None
+    when: bool | Condition | When | None = None
     """False or NULL skips the task and what follows it."""
     always: bool = False
     """Run once the parents have ended, however they ended. Refused between a check and a report."""
-    for_each: Query | list[dict[str, Any]] | None = None
+    for_each: Query | Side | list[dict[str, Any]] | None = None
     """Run once for each row, which templates see as `row`. Its first column identifies it."""
     reads: list[TableRead] | None = None
     """The tables that it reads, where milkrun cannot see them: in a `command`, a `CALL` or SQL that it cannot parse."""
@@ -99,6 +109,16 @@ class Task(Model, kw_only=True):
     def settings(self) -> Any:
         """The value under the key of its kind."""
         return getattr(self, self.kind)
+
+    @property
+    def changed_table(self) -> str | None:
+        return self.when.changed if isinstance(self.when, When) else None
+
+    @property
+    def for_each_query(self) -> Side | None:
+        if isinstance(self.for_each, str):
+            return Side(query=self.for_each)
+        return self.for_each if isinstance(self.for_each, Side) else None
 
     def problems(self) -> Problems:
         yield from exactly_one(self, *TASK_KINDS, *self.added_keys)

@@ -13,6 +13,7 @@ from milkrun.config.model.pipeline import PipelineFile
 from milkrun.config.model.report import Report
 from milkrun.config.schedules import counts_business_days, schedule_of
 from milkrun.config.validate.native import native_problems
+from milkrun.config.validate.read_only import read_only_problems
 from milkrun.config.validate.sql import dialect_of
 from milkrun.config.yaml import KeyPath
 from milkrun.core.errors import suggest
@@ -69,6 +70,7 @@ class Validator:
         """`whole` is false when keys were left out of the model, so that their absence proves nothing."""
         yield from chain(self._schedule(), self._edges(), self._unchecked_reports())
         if whole:
+            yield from read_only_problems(self._spec, self._environment)
             yield from chain(self._owner(), self._tasks(), load_problems(self._spec, self._graph))
 
     def _owner(self) -> _Found:

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from milkrun.config.environment import Environment
 from milkrun.config.model.pipeline import PipelineFile, Task
 from milkrun.core.errors import MilkrunError
-from milkrun.core.sqltext import DialectName, code_only, lexemes, single_query, tokens
+from milkrun.core.sql_read_only import require_no_write
+from milkrun.core.sqltext import DialectName, code_only, lexemes, single_query, statement_spans, tokens
 
 _TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)|\{#.*?(?:#\}|\Z)", re.DOTALL)
 _NOW = ("now ( )", "getdate ( )", "current_timestamp ( )", "current_timestamp")
 _AS_DATE = ("{} :: date", "date ( {} )", "to_date ( {} )", "cast ( {} as date )")
+_CURRENT_DATE = ("current_date", "today ( )", "curdate ( )")
 _TODAY = {
-    tuple(spelling.split())
-    for spelling in ("current_date", "today ( )", *(form.format(now) for form in _AS_DATE for now in _NOW))
+    tuple(spelling.split()) for spelling in (*_CURRENT_DATE, *(form.format(now) for form in _AS_DATE for now in _NOW))
 }
 _TODAY_STARTS = {spelling[0] for spelling in _TODAY}
 _WALL_CLOCK = "-- wall clock"
@@ -21,17 +22,15 @@ _WALL_CLOCK = "-- wall clock"
 
 def dialect_of(spec: PipelineFile, task: Task | None, environment: Environment) -> DialectName:
     """The one that a task's SQL is written in."""
-    return spec.dialect or warehouse_dialect(task, environment)
-
-
-def warehouse_dialect(task: Task | None, environment: Environment) -> DialectName:
     warehouse = environment.warehouses.get((task and task.warehouse) or "default")
-    return warehouse.dialect if warehouse else "duckdb"
+    if warehouse and warehouse.is_read_only:
+        return warehouse.dialect
+    return spec.dialect or (warehouse.dialect if warehouse else "duckdb")
 
 
 def sql_problems(source: str, dialect: DialectName, *, query: bool) -> Iterator[tuple[int, str]]:
     """Each with its line."""
-    sql = _TAG.sub(lambda tag: re.sub(r".", "\x02" if tag[0][1] == "{" else " ", tag[0]), source)
+    sql = _without_tags(source)
     try:
         code = code_only(sql, dialect)
         if not code.strip("; \t\r\n"):
@@ -57,6 +56,21 @@ def sql_problems(source: str, dialect: DialectName, *, query: bool) -> Iterator[
         for token in tokens(sql, dialect):
             if token.kind == "body" and "\x02" in token.text:
                 yield sql.count("\n", 0, token.start + token.text.index("\x02")) + 1, IN_BODY
+
+
+def _without_tags(source: str) -> str:
+    return _TAG.sub(lambda tag: re.sub(r".", "\x02" if tag[0][1] == "{" else " ", tag[0]), source)
+
+
+def write_problems(source: str, dialect: DialectName) -> Iterator[tuple[int, str]]:
+    """For a database that milkrun only reads. A statement that a template shapes is refused when it runs."""
+    sql = _without_tags(source)
+    for start, end in statement_spans(sql, dialect) if "{%" not in source else ():
+        try:
+            if sql[start] != "\x02":
+                require_no_write(sql[start:end], dialect)
+        except MilkrunError as error:
+            yield sql.count("\n", 0, start) + 1, re.sub("\x02+", "{{ … }}", str(error))
 
 
 def _spellings_of_today(sql: str, dialect: DialectName) -> Iterator[tuple[int, int]]:

@@ -10,16 +10,16 @@ from zoneinfo import ZoneInfo
 
 from milkrun.config.environment import Environment
 from milkrun.config.model.pipeline import PipelineFile, Task
+from milkrun.config.places import SqlPlace
 from milkrun.config.sql_files import sql_text
 from milkrun.config.templates.render import render_sql
 from milkrun.config.templates.scope import Names, is_template, scope_of
-from milkrun.config.validate.sql import dialect_of, warehouse_dialect
 from milkrun.core import sql_syntax
 from milkrun.core.errors import MilkrunError
 from milkrun.core.period import Period
 from milkrun.core.run import Run
 from milkrun.core.sql_analyzer import Analyzer
-from milkrun.core.sqltext import DialectName, as_query, code_only, split_statements, statement_spans
+from milkrun.core.sqltext import as_query, code_only, split_statements, statement_spans
 
 _SAMPLE_TIME = datetime(2024, 1, 2, tzinfo=UTC)
 _SAMPLE_PERIOD = Period(date(2024, 1, 1), date(2024, 1, 2))
@@ -36,6 +36,14 @@ class SyntaxFinding(NamedTuple):
     line: int
     message: str
     is_problem: bool  # Otherwise a note.
+
+
+class _Site(NamedTuple):
+    """Where a text stands."""
+
+    role: str
+    task: Task | None
+    place: SqlPlace
 
 
 class _AnyRow(Names):
@@ -56,58 +64,58 @@ class SyntaxChecker:
         self._run = Run("pipeline", environment.name, _SAMPLE_TIME, ZoneInfo("UTC"), _SAMPLE_PERIOD, params, {}, True)
         self._analyzer = Analyzer(environment.cache_folder)
 
-    def findings(self, source: str, role: str, task: Task | None) -> list[SyntaxFinding]:
+    def findings(self, source: str, role: str, task: Task | None, place: SqlPlace) -> list[SyntaxFinding]:
+        site = _Site(role, task, place)
         try:
             if is_template(source):
-                return self._in_template(source, role, task)
-            return self._in_rendered(source, source, role, task)
+                return self._in_template(source, site)
+            return self._in_rendered(source, source, site)
         except MilkrunError:  # A comment that is never closed, which every reading of the pipeline reports.
             return []
 
-    def _in_template(self, source: str, role: str, task: Task | None) -> list[SyntaxFinding]:
-        rows = task.for_each if task and "row" in source else None
+    def _in_template(self, source: str, site: _Site) -> list[SyntaxFinding]:
+        rows = site.task.for_each if site.task and "row" in source else None
+        is_queried = rows is not None and not isinstance(rows, list)
         # A param with no value of its own is one that each run is given.
         lacks_param = any(
             value in (None, "", []) and name.lower() in source.lower() for name, value in self._run.params.items()
         )
-        if lacks_param or (isinstance(rows, str) and _SHAPES_THE_SQL.search(source)):
-            return self._before_first_tag(source, role, task)
-        if isinstance(rows, str):
-            tries = list(self._with_rows(source, role, task, list(map(_AnyRow, _SAMPLE_VALUES))))
+        if lacks_param or (is_queried and _SHAPES_THE_SQL.search(source)):
+            return self._before_first_tag(source, site)
+        if is_queried:
+            tries = list(self._with_rows(source, site, list(map(_AnyRow, _SAMPLE_VALUES))))
             # Only what is wrong whatever kind of value the row holds.
             findings = [finding for each in tries[:1] for finding in each if all(finding in other for other in tries)]
         else:
-            listed = [Names("row", row) for row in (rows or [{}])[:_MOST_ROWS]]
-            tries = list(self._with_rows(source, role, task, listed))
+            listed = [Names("row", row) for row in (rows if isinstance(rows, list) and rows else [{}])[:_MOST_ROWS]]
+            tries = list(self._with_rows(source, site, listed))
             findings = next(filter(None, tries), [])
-        return findings if tries else self._before_first_tag(source, role, task)
+        return findings if tries else self._before_first_tag(source, site)
 
-    def _with_rows(self, source: str, role: str, task: Task | None, rows: list[Names]) -> Iterator[list[SyntaxFinding]]:
+    def _with_rows(self, source: str, site: _Site, rows: list[Names]) -> Iterator[list[SyntaxFinding]]:
         from milkrun.config.templates.sql import column_name
 
         for row in rows:
             scope: dict[str, Any] = {**scope_of(self._run, "task"), "row": row, "column": column_name("x")}
             try:
-                sql = render_sql(source, scope, dialect_of(self._spec, task, self._environment))
-                yield self._in_rendered(source, sql, role, task)
+                sql = render_sql(source, scope, site.place.dialect)
+                yield self._in_rendered(source, sql, site)
             except MilkrunError:  # The made-up values do not suit this template.
                 continue
 
-    def _before_first_tag(self, source: str, role: str, task: Task | None) -> list[SyntaxFinding]:
+    def _before_first_tag(self, source: str, site: _Site) -> list[SyntaxFinding]:
         """That much is the same in every run. An error in its last word may only be where it was cut."""
         head = _TAG_START.split(source)[0]
-        code = code_only(head, dialect_of(self._spec, task, self._environment))
+        code = code_only(head, site.place.dialect)
         last_word = "".join(code.split()[-1:])
-        return self._in_rendered(source, head, role, task, cut_at=len(code.rstrip()) - len(last_word))
+        return self._in_rendered(source, head, site, cut_at=len(code.rstrip()) - len(last_word))
 
-    def _in_rendered(
-        self, source: str, sql: str, role: str, task: Task | None, cut_at: int | None = None
-    ) -> list[SyntaxFinding]:
-        dialect = dialect_of(self._spec, task, self._environment)
-        whole = {"condition": as_query(sql, dialect), "expression": f"SELECT ({sql}\n)"}.get(role, sql)
+    def _in_rendered(self, source: str, sql: str, site: _Site, cut_at: int | None = None) -> list[SyntaxFinding]:
+        dialect = site.place.dialect
+        whole = {"condition": as_query(sql, dialect), "expression": f"SELECT ({sql}\n)"}.get(site.role, sql)
         findings = []
         for start, end in statement_spans(whole, dialect):
-            verdict = self._verdict(whole[start:end], dialect, task, is_cut=cut_at is not None)
+            verdict = self._verdict(whole[start:end], site, is_cut=cut_at is not None)
             if verdict:
                 problem, is_problem = verdict
                 offset = min(max(0, start + problem.offset - whole.find(sql)), len(sql))
@@ -115,10 +123,8 @@ class SyntaxChecker:
                     findings.append(SyntaxFinding(_line_in_source(source, sql, offset), problem.message, is_problem))
         return findings
 
-    def _verdict(
-        self, statement: str, dialect: DialectName, task: Task | None, *, is_cut: bool
-    ) -> tuple[sql_syntax.SyntaxProblem, bool] | None:
-        target = warehouse_dialect(task, self._environment)
+    def _verdict(self, statement: str, site: _Site, *, is_cut: bool) -> tuple[sql_syntax.SyntaxProblem, bool] | None:
+        task, dialect, target = site.task, site.place.dialect, site.place.target
         is_doubtful = self._analyzer.effects(statement, dialect).unknown or sql_syntax.open_quote(statement, dialect)
         unread = is_doubtful and sql_syntax.parser_error(statement, dialect)
         # SQL that is translated never reaches DuckDB, so there it is enough that sqlglot reads it.
@@ -133,7 +139,8 @@ class SyntaxChecker:
             return unread._replace(
                 message=f"{_UNREAD} ({unread.message}), so it cannot be translated to {target}"
             ), False
-        if sql_syntax.is_script(statement, dialect) or (task and (task.reads, task.writes) != (None, None)):
+        is_declared = task and (task.reads, task.writes) != (None, None)
+        if sql_syntax.is_script(statement, dialect) or is_declared or site.place.is_read_only:
             return None
         message = f'{_UNREAD} ({unread.message}). It runs as written, and is treated as "may touch anything"; {_ADVICE}'
         return unread._replace(message=message), False

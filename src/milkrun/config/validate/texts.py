@@ -1,5 +1,6 @@
 """Checks each text of a pipeline by its role: as SQL, as a template, or as the name of something."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -7,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 from milkrun.config.bind import Use
 from milkrun.config.environment import Environment, zone_problem
 from milkrun.config.model.pipeline import PipelineFile, Task
+from milkrun.config.places import place_of
 from milkrun.config.sql_files import names_sql_file, sql_text
 from milkrun.config.templates.render import template_problems
 from milkrun.config.templates.scope import FIXED_NAMES, is_template
 from milkrun.config.validate.functions import require_function
 from milkrun.config.validate.native import stage_problem
-from milkrun.config.validate.sql import dialect_of, sql_problems
-from milkrun.config.yaml import YamlFile
+from milkrun.config.validate.sql import sql_problems, write_problems
+from milkrun.config.yaml import KeyPath, YamlFile
 from milkrun.core.errors import MilkrunError, Problem, ProjectError
 from milkrun.core.paths import stage_path
 from milkrun.core.sqltext import tokens
@@ -32,6 +34,7 @@ class RoleChecker:
         environment: Environment,
         file: YamlFile,
         spec: PipelineFile,
+        uses: list[Use],
         params: dict[str, Any],
         notes: list[Problem] | None,
     ) -> None:
@@ -41,6 +44,10 @@ class RoleChecker:
         self._spec = spec
         self._params = params
         self._notes = notes
+        self._warehouses_by_task: dict[KeyPath, list[Use]] = defaultdict(list)
+        for use in uses:
+            if use.role == "warehouse":
+                self._warehouses_by_task[use.path[:2]].append(use)
 
     def problems(self, use: Use) -> Iterator[Problem]:
         task = self._spec.tasks.get(str(use.path[1])) if use.path[0] == "tasks" else None
@@ -59,16 +66,19 @@ class RoleChecker:
             yield self._file.problem(use.path, str(error))
 
     def _sql(self, use: Use, task: Task | None) -> Iterator[Problem]:
-        text, dialect = sql_text(self._environment.root, use.text), dialect_of(self._spec, task, self._environment)
+        place = place_of(use, self._warehouses_by_task[use.path[:2]], self._spec, self._environment)
+        text, dialect = sql_text(self._environment.root, use.text), place.dialect
         found = list(template_problems(text, self._names(use, task), sql=True))
         if self._notes is not None and not found:
-            for line, message, is_problem in self._syntax.findings(text, use.role, task):
+            for line, message, is_problem in self._syntax.findings(text, use.role, task, place):
                 if is_problem:
                     found.append((line, message))
                 else:
                     self._notes.append(self._in_sql(use, line, message))
         # That broken SQL is not a query either would only mislead.
         found += sql_problems(text, dialect, query=use.role == "query" and not found)
+        if place.is_read_only and use.role in ("script", "query") and not found:
+            found += write_problems(text, dialect)
         yield from (self._in_sql(use, line, message) for line, message in found)
         comments = (each.text for each in tokens(text, dialect) if each.kind == "comment" and each.text[:2] != "/*")
         if text is use.text and "--" in text and self._file.joined_lines_in(use.path, comments):
@@ -120,6 +130,6 @@ class RoleChecker:
         if task and task.report and task.report.burst and use.path[3:4] in (("send",), ("password",)):
             known["row"] = None
         elif task and task.for_each is not None and use.path[2] != "for_each":
-            listed = isinstance(task.for_each, list)
-            known["row"] = {key for row in task.for_each for key in row} if listed else None
+            rows = task.for_each
+            known["row"] = {key for row in rows for key in row} if isinstance(rows, list) else None
         return known

@@ -28,12 +28,13 @@ def _local_storage(environment: Environment, pipeline: Pipeline) -> list[str]:
         if not is_shared(environment):
             faults.append('- the record of what was sent is a SQLite file; set "state" to a Postgres URL')
     for task in pipeline.tasks.values():
-        name = task.warehouse or "default"
+        own = task.warehouse or "default"
         # A function may query the warehouse, unless the task says that it touches no table.
         is_apart = task.wait or task.command or (task.python and task.reads == task.writes == [])
-        uses_warehouse = not is_apart or task.when or isinstance(task.for_each, str)
-        if uses_warehouse and name in environment.warehouses and environment.warehouses[name].is_local_file:
-            faults.append(f'- the warehouse "{name}" is a DuckDB file; use Postgres, Snowflake or BigQuery')
+        names = [getattr(asked, "warehouse", None) or own for asked in (task.when, task.for_each_query) if asked]
+        for name in names if is_apart else [own, *names]:
+            if name in environment.warehouses and environment.warehouses[name].is_local_file:
+                faults.append(f'- the warehouse "{name}" is a DuckDB file; use Postgres, Snowflake or BigQuery')
         if task.report:
             scheme, _, folder = environment.stages[task.report.stage].parts()
             if not (scheme or folder.startswith("${") or Path(folder).is_absolute()):

@@ -103,7 +103,7 @@ def _routes(
         return
     stem = (report.name or name).removesuffix(extension)
     could_be_named_so = _could_be(stem, dated["file"].removesuffix(extension), "(_.*)?")
-    is_driven = isinstance(task.for_each, str)
+    is_driven = task.for_each_query is not None
     if report.burst or is_driven or report.native:
         if not could_be_named_so:
             return

@@ -42,8 +42,12 @@ class SheetBuilder:
         where = f'the sheet "{name}"' if name else "the report's query"
         spec = replace(spec, shared=bool(recipients and spec.shared))
         recipients = None if spec.shared else recipients
-        key_at = recipients.key_position(self._warehouse.columns_of(query), where) if recipients else None
+        # In a database that milkrun only reads, the values may decide a column's type.
+        declared = self._warehouse.columns_of(query) if recipients and not self._warehouse.is_read_only else None
+        key_at = recipients.key_position(declared, where) if recipients and declared else None
         with self._warehouse.local_rows(query, self._scratch) as rows:
+            if recipients and not declared:
+                key_at = recipients.key_position(rows.columns, where)
             return self._cut(name, _with_real_names(spec, rows.columns, where), rows, recipients, key_at)
 
     def _cut(

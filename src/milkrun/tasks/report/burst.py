@@ -8,6 +8,7 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count, some
 from milkrun.tasks.context import TaskContext
 from milkrun.warehouses.base import Warehouse
+from milkrun.warehouses.remote import UNTYPED, with_own_names
 from milkrun.warehouses.types import Column, ColumnType, Rows, find_column
 
 MAX_RECIPIENTS = 1_000_000
@@ -20,10 +21,15 @@ class Recipients:
         self._burst = burst
         self.by_key: dict[str, list[dict[str, Any]]] = {}
         self.unmatched: Counter[str | None] = Counter()
+        # With no rows, some databases tell no types.
+        self._has_types = True
         self.query = query = context.query(burst.recipients, warehouse)
-        self._key = find_column(warehouse.columns_of(query), burst.by, "the query of recipients")
-        key_text = warehouse.dialect.text(warehouse.dialect.name(self._key.name), self._key.type)
-        columns, rows = warehouse.fetch(f"SELECT *, {key_text} FROM ({query}) AS recipients LIMIT {MAX_RECIPIENTS + 1}")
+        if warehouse.is_read_only:
+            with context.scratch() as scratch, warehouse.local_rows(query, scratch) as local:
+                columns, rows = self._with_key_text(local.engine, with_own_names(local))
+            self._has_types = bool(rows)
+        else:
+            columns, rows = self._with_key_text(warehouse, query)
         if len(rows) > MAX_RECIPIENTS:
             raise MilkrunError(f"the query of recipients gives more than {MAX_RECIPIENTS:,} rows; narrow it")
         for (*_, key), row in zip(rows, Rows(columns[:-1], [row[:-1] for row in rows]).dicts(), strict=True):
@@ -31,6 +37,11 @@ class Recipients:
                 self.by_key.setdefault(key, []).append(row)
             elif burst.unmatched == "fail":
                 raise MilkrunError(f"a recipient's {burst.by} is NULL; fix it, or leave it out of the query")
+
+    def _with_key_text(self, warehouse: Warehouse, query: str) -> Rows:
+        self._key = find_column(warehouse.columns_of(query), self._burst.by, "the query of recipients")
+        key_text = warehouse.dialect.text(warehouse.dialect.name(self._key.name), self._key.type)
+        return warehouse.fetch(f"SELECT *, {key_text} FROM ({query}) AS recipients LIMIT {MAX_RECIPIENTS + 1}")
 
     def key_position(self, columns: list[Column], where: str) -> int:
         by = self._burst.by
@@ -41,7 +52,7 @@ class Recipients:
             )
             raise MilkrunError(f'{where} {fault}, or mark a sheet that all may see "shared: true"')
         theirs = columns[named[0]].type
-        if _family(theirs) != _family(self._key.type):
+        if self._has_types and theirs.native != UNTYPED and _family(theirs) != _family(self._key.type):
             raise MilkrunError(
                 f'"{by}" is {theirs.native} in {where} but {self._key.type.native} in the recipients. Keys match '
                 "exactly, so that 1 never gets the rows of 01; cast one of them in its query"

@@ -19,7 +19,7 @@ from milkrun.core.stop import Stop
 from milkrun.warehouses.mysql.columns import Field
 from milkrun.warehouses.mysql.session import Session, translated
 from milkrun.warehouses.mysql.zones import enter_zone, require_no_local_times, wall_time
-from milkrun.warehouses.read_only import ReadOnlyDatabase, ReadOnlyDialect
+from milkrun.warehouses.read_only import ReadOnlyDatabase, ReadOnlyDialect, with_margin
 from milkrun.warehouses.types import Column, ColumnType
 
 if TYPE_CHECKING:
@@ -115,14 +115,17 @@ class MySQL(ReadOnlyDatabase):
             if not is_the_pipelines:
                 require_no_local_times(session, self._narrowed.get(query, query), self._zone)
             statement, described = session.prepare(query)
-            moments = {at for at, field in enumerate(described) if field.type.kind == "timestamptz"}
-            if is_wrapped := bool(moments) and offset is None and first_word(query, "mysql") != "show":
+            declared = [Column(field.name, self._type_of(field)) for field in described]
+            forms = {at: form for at, field in enumerate(described) if (form := _unambiguous(field, offset))}
+            if is_wrapped := bool(forms) and first_word(query, "mysql") != "show":
                 session.forget(statement)
-                statement, _ = session.prepare(self._with_true_moments(query, described, moments))
+                statement, _ = session.prepare(self._wrapped(query, described, forms))
             fields = session.execute(statement)
+            # Running it may give a column another type, and some statements have no columns before they run.
             columns = [Column(field.name, field.type) for field in fields]
-            for at, field in enumerate(described if is_wrapped else ()):
-                columns[at] = Column(field.name, field.type if at in moments else columns[at].type)
+            for at, (name, its) in enumerate(declared if len(declared) == len(fields) else ()):
+                is_kept = (is_wrapped and at in forms) or its.kind == "nested"
+                columns[at] = Column(name, its if is_kept else columns[at].type)
             decode = partial(decoded, fields=fields, columns=columns, offset=offset or timedelta())
             try:
                 # On other threads, so that the server is not kept waiting to send.
@@ -147,8 +150,7 @@ class MySQL(ReadOnlyDatabase):
             if code in _CUT_SHORT:
                 raise MilkrunError(f"the server cut the result short ({reason}); raise that limit, or ask for less")
 
-    def _with_true_moments(self, query: str, fields: list[Field], moments: set[int]) -> str:
-        """When the clocks go back, two moments have one wall time. So a TIMESTAMP is asked for in microseconds."""
+    def _wrapped(self, query: str, fields: list[Field], forms: dict[int, str]) -> str:
         outer = outer_words(query, "mysql")
         if "order" in outer and not {"limit", "fetch", "offset"} & {*outer[outer.index("order") :]}:
             query += f" LIMIT {_ALL_ROWS}"  # Without one, MariaDB ignores the order of a subquery.
@@ -157,10 +159,7 @@ class MySQL(ReadOnlyDatabase):
         if len({name.lower() for name in names}) < len(names) or any(len(name) > 66 for name in names):
             names = [f"c{at}" for at in range(len(fields))]
             opening, rows = f"WITH milkrun_own ({', '.join(names)}) AS ({query}) ", "milkrun_own"
-        selected = (
-            f"CAST(NULLIF(UNIX_TIMESTAMP({name}), 0) * 1000000 AS SIGNED)" if at in moments else name
-            for at, name in enumerate(names)
-        )
+        selected = (forms.get(at, "{}").format(name) for at, name in enumerate(names))
         return f"{opening}SELECT {', '.join(selected)} FROM {rows}"
 
     def rows_since(self, query: str, column: Column, lowest: object) -> str:
@@ -170,7 +169,7 @@ class MySQL(ReadOnlyDatabase):
                 lowest = wall_time(lowest, offset)
             else:
                 lowest = lowest.astimezone(self._zone).replace(tzinfo=None) - _CLOCK_CHANGE
-        value = self.dialect.literal(lowest)
+        value = self.dialect.literal(with_margin(lowest))
         conditions = [f"{name} >= {value}", f"{name} IS NULL"]
         if column.type.kind in ("date", "timestamp", "timestamptz"):
             conditions.append(f"{name} < '1000-01-01'")  # A zero date, which is NULL to milkrun.
@@ -179,3 +178,11 @@ class MySQL(ReadOnlyDatabase):
         narrowed = f"SELECT * FROM ({query}) AS recent WHERE {' OR '.join(conditions)}"
         self._narrowed[narrowed] = query
         return narrowed
+
+
+def _unambiguous(field: Field, offset: timedelta | None) -> str | None:
+    """How to select a column whose own form on the wire could mean two values."""
+    # When the clocks go back, two moments have one wall time.
+    if field.type.kind == "timestamptz" and offset is None:
+        return "CAST(NULLIF(UNIX_TIMESTAMP({}), 0) * 1000000 AS SIGNED)"
+    return "CAST({} AS UNSIGNED)" if field.is_computed_bit else None

@@ -49,6 +49,11 @@ class Field(NamedTuple):
         return bool(self.flags & FLAG.UNSIGNED)
 
     @property
+    def is_computed_bit(self) -> bool:
+        """The server sends such a number as its bits or as its digits, as the query's plan has it."""
+        return self.code == FIELD_TYPE.BIT and bool(self.flags & FLAG.BINARY or not self.origin[1])
+
+    @property
     def may_be_json(self) -> bool:
         """MariaDB describes JSON as what it is stored as: long text with a binary collation."""
         is_long_text = self.code in (FIELD_TYPE.BLOB, FIELD_TYPE.LONG_BLOB) and self.charset != _BINARY_CHARSET
@@ -74,4 +79,6 @@ class Field(NamedTuple):
             return _PLAIN[self.code]
         if self.charset == _BINARY_CHARSET:
             return ColumnType("binary", native="binary")
-        return ColumnType("text", native="enum" if self.flags & FLAG.ENUM else "set" if self.flags & FLAG.SET else "text")
+        return ColumnType(
+            "text", native="enum" if self.flags & FLAG.ENUM else "set" if self.flags & FLAG.SET else "text"
+        )

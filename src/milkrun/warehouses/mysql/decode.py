@@ -158,9 +158,12 @@ def _values(rows: _RowReader, present: pa.Array | None, field: Field, column: Co
     if field.code == FIELD_TYPE.TIME:
         return _each_distinct(values, _duration, pa.string()).cast(wanted)
     if field.code == FIELD_TYPE.BIT:
-        # For an expression such as MAX(flags), the server sends the number's digits in place of its bits.
-        number: Callable[[bytes], int] = int if field.flags & FLAG.BINARY else int.from_bytes
-        return _each_distinct(values, number, pa.uint64()).cast(wanted)
+        if field.flags & FLAG.BINARY:  # It was described as a plain column, and has turned out not to be one.
+            raise MilkrunError(
+                f'the server may send the BIT column "{column.name}" as bits or as digits; '
+                f"select it as CAST({_quoted(column.name)} AS UNSIGNED)"
+            )
+        return _each_distinct(values, int.from_bytes, pa.uint64()).cast(wanted)
     return values.view(pa.string()).cast(wanted) if pa.types.is_decimal(wanted) else values.cast(wanted)
 
 

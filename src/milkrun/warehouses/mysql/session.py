@@ -54,9 +54,9 @@ def translated(error: pymysql.Error) -> MilkrunError:
 
 class Session:
     def __init__(self, options: dict[str, Any]) -> None:
-        fixed = {"charset": "utf8mb4", "autocommit": True, "local_infile": False, "defer_connect": True}
+        options = options | {"charset": "utf8mb4", "autocommit": True, "local_infile": False, "defer_connect": True}
         # A server that accepts the connection and then says nothing must not be waited for without end.
-        self._connection: Any = pymysql.Connection(**options | fixed, read_timeout=options["connect_timeout"])
+        self._connection: Any = pymysql.Connection(**options, read_timeout=options["connect_timeout"])
         # Of the last query whose rows were all taken.
         self.warnings = 0
         # Whether rows are still to be taken, so that no other command can be sent.

@@ -53,7 +53,8 @@ class MySQLSource:
 
 @contextmanager
 def connected(options: dict[str, Any], zone: ZoneInfo, stop: Stop, label: str) -> Iterator[MySQL]:
-    session, place, once = Session(options | {"program_name": f"milkrun {label}".strip()}), [], threading.Lock()
+    session, once = Session(options | {"program_name": f"milkrun {label}".strip()}), threading.Lock()
+    place: list[Any] = []
 
     def end_query() -> None:
         """A server that is busy with a query does not notice that its client has gone."""
@@ -84,7 +85,10 @@ def _refusal(error: Exception) -> MilkrunError:
 
 
 def _kill(options: dict[str, Any], connection: int, *server: object) -> None:
-    with suppress(pymysql.Error, RuntimeError), closing(Session(options | {"connect_timeout": _SECONDS_TO_KILL})) as other:
+    with (
+        suppress(pymysql.Error, RuntimeError),
+        closing(Session(options | {"connect_timeout": _SECONDS_TO_KILL})) as other,
+    ):
         other.open(patient=False)
         # Behind a load balancer this may be another server, where the number is somebody else's.
         if other.ask(_WHERE_AM_I)[0][1:] == server:

@@ -92,7 +92,9 @@ def _computed_with(query: str, columns: set[str]) -> str | None:
         if column.name.lower() not in columns or isinstance(user, harmless) or user is None:
             continue
         is_seconds = isinstance(user, exp.Func) and user.sql("mysql").upper().startswith("UNIX_TIMESTAMP(")
-        is_between_two = isinstance(user, exp.Binary) and all(_is_among(each, columns) for each in user.iter_expressions())
+        is_between_two = isinstance(user, exp.Binary) and all(
+            _is_among(each, columns) for each in user.iter_expressions()
+        )
         if not (is_seconds or is_between_two):
             return column.name
     return None

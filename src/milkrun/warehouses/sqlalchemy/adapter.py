@@ -17,7 +17,8 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from milkrun.core.errors import MilkrunError, Stopped
 from milkrun.core.sqltext import DialectName, first_word, literal
 from milkrun.core.stop import Stop
-from milkrun.warehouses.read_only import ReadOnlyDatabase, ReadOnlyDialect
+from milkrun.warehouses.read_only import ReadOnlyDatabase, ReadOnlyDialect, with_margin
+from milkrun.warehouses.remote import UNTYPED
 from milkrun.warehouses.sqlalchemy import recent
 from milkrun.warehouses.sqlalchemy.columns import declared_in_sqlite, described
 from milkrun.warehouses.types import Column
@@ -157,7 +158,7 @@ class SQLAlchemyDatabase(ReadOnlyDatabase):
         def ask() -> list[Column]:
             result, columns = self._start(f"SELECT * FROM {rows} WHERE 1 = 0" if rows else query)
             result.close()
-            return [Column(name, its._replace(native=its.native or "unknown")) for name, its in columns]
+            return [Column(name, its._replace(native=its.native or UNTYPED)) for name, its in columns]
 
         with self.reading():
             return self._call(ask)
@@ -179,7 +180,7 @@ class SQLAlchemyDatabase(ReadOnlyDatabase):
         try:
             self._execute(f"CREATE TEMPORARY VIEW milkrun_described AS {query}")
             try:
-                types = [row[2] for row in self._execute("PRAGMA temp.table_info(milkrun_described)")]
+                types = [row.type for row in self._execute("PRAGMA temp.table_info(milkrun_described)")]
             finally:
                 self._execute("DROP VIEW temp.milkrun_described")
         finally:
@@ -208,7 +209,7 @@ class SQLAlchemyDatabase(ReadOnlyDatabase):
                 yield columns, pa.RecordBatch.from_arrays(arrays, [column.name for column in columns])
 
     def rows_since(self, query: str, column: Column, lowest: object) -> str:
-        return recent.rows_since(query, column.name, lowest, self.dialect.id)
+        return recent.rows_since(query, column.name, with_margin(lowest), self.dialect.id)
 
 
 def _keep_as_text(connection: Any, driver: str) -> None:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any
 
 from milkrun.core.errors import MilkrunError
@@ -9,7 +11,22 @@ from milkrun.core.sqltext import DialectName
 from milkrun.warehouses.types import Column, ColumnType, Kind
 
 UNKNOWN = ColumnType("other")
+# Its items come as texts that are JSON already.
+JSON_ARRAY = "json[]"
 
+KINDS: dict[type, Kind] = {
+    bool: "boolean",
+    int: "integer",
+    float: "float",
+    Decimal: "decimal",
+    str: "text",
+    bytes: "binary",
+    datetime: "timestamp",
+    date: "date",
+    time: "time",
+    dict: "nested",
+    list: "nested",
+}
 # By OID.
 _POSTGRES: dict[int, tuple[Kind, str]] = {
     16: ("boolean", "boolean"),
@@ -31,7 +48,8 @@ _POSTGRES: dict[int, tuple[Kind, str]] = {
     1700: ("decimal", "numeric"),
     2950: ("other", "uuid"),
     3802: ("nested", "jsonb"),
-    **dict.fromkeys((199, 1000, 1005, 1007, 1009, 1015, 1016, 1021, 1022, 1182, 1231, 3807), ("nested", "array")),
+    **dict.fromkeys((199, 3807), ("nested", JSON_ARRAY)),
+    **dict.fromkeys((1000, 1005, 1007, 1009, 1015, 1016, 1021, 1022, 1182, 1231), ("nested", "array")),
 }
 _ORACLE: dict[str, Kind] = {
     "NUMBER": "decimal",
@@ -54,9 +72,13 @@ _SQLITE: dict[str, Kind] = {
 }
 
 
+def kind_of(python_type: type) -> Kind:
+    return next((KINDS[each] for each in python_type.__mro__ if each in KINDS), "other")
+
+
 def described(description: Sequence[Any], dialect: DialectName) -> Column:
     """From one item of a cursor's description: https://peps.python.org/pep-0249/#description"""
-    name, code, _, _, precision, scale, *_ = (*description, *[None] * 5)
+    name, code, _, _, precision, scale, *_ = [*description, *[None] * 5]
     kind: Kind = "other"
     native = ""
     if dialect in ("postgres", "redshift"):
@@ -69,8 +91,6 @@ def described(description: Sequence[Any], dialect: DialectName) -> Column:
                 f'Oracle\'s driver drops the time zone of the column "{name}"; select SYS_EXTRACT_UTC({name}) instead'
             )
     elif isinstance(code, type):  # As in pyodbc.
-        from milkrun.warehouses.sqlalchemy.values import kind_of
-
         kind = kind_of(code)
         native = "" if kind == "other" else kind
     if kind == "decimal" and precision and 0 <= (scale or 0) <= precision <= 1000:

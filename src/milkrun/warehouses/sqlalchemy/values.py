@@ -13,29 +13,13 @@ import pyarrow as pa
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import text_of
 from milkrun.warehouses.read_only import is_too_wide
-from milkrun.warehouses.remote import arrow_type_of
+from milkrun.warehouses.remote import UNTYPED, arrow_type_of
+from milkrun.warehouses.sqlalchemy.columns import JSON_ARRAY, KINDS, kind_of
 from milkrun.warehouses.types import MOST_DIGITS, Column, ColumnType, Kind
 
-_KINDS: dict[type, Kind] = {
-    bool: "boolean",
-    int: "integer",
-    float: "float",
-    Decimal: "decimal",
-    str: "text",
-    bytes: "binary",
-    datetime: "timestamp",
-    date: "date",
-    time: "time",
-    dict: "nested",
-    list: "nested",
-}
 _TIMES = ("date", "timestamp", "timestamptz")
 # https://www.sqlite.org/lang_datefunc.html#time_values
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?( ?(Z|[+-]\d\d:?\d\d))?)?", re.ASCII)
-
-
-def kind_of(python_type: type) -> Kind:
-    return next((_KINDS[each] for each in python_type.__mro__ if each in _KINDS), "other")
 
 
 def time_in(text: str) -> date | None:
@@ -63,11 +47,11 @@ class ColumnSurvey:
     def see(self, values: Sequence[Any]) -> Sequence[Any]:
         """Returns them in types of Python's own, which can wait in a file."""
         types = set(map(type, values)) - {type(None)}
-        if types & {dict, list} or not types <= _KINDS.keys():
+        if types & {dict, list} or not types <= KINDS.keys():
             self._kinds |= {"binary" if each in (bytearray, memoryview) else kind_of(each) for each in types}
-            values = list(map(_plain, values))
+            values = list(map(_joined if self._declared.native == JSON_ARRAY else _plain, values))
         else:
-            self._kinds |= {_KINDS[each] for each in types - {datetime}}
+            self._kinds |= {KINDS[each] for each in types - {datetime}}
         for python_type in set(map(type, values)) - {type(None)}:
             self._measure(kind_of(python_type), [each for each in values if type(each) is python_type])
         return values
@@ -89,14 +73,14 @@ class ColumnSurvey:
             self._spelled |= {_kind_of_time(time_in(each)) for each in set(values)}
 
     def column(self) -> Column:
+        if not self._kinds:
+            return Column(self._name, self._declared._replace(native=self._declared.native or UNTYPED))
         found = self._type()
         is_as_declared = found.kind == self._declared.kind and self._declared.native
         return Column(self._name, found._replace(native=self._declared.native if is_as_declared else found.kind))
 
     def _type(self) -> ColumnType:
         kinds, declared = self._kinds, self._declared
-        if not kinds:
-            return declared
         if kinds <= {"integer", "decimal", "float"}:
             return self._number()
         if kinds == {"text"}:
@@ -107,7 +91,7 @@ class ColumnSurvey:
                 return ColumnType("timestamptz")
             return declared if declared.kind in ("nested", "other") and declared.native else ColumnType("text")
         if len(kinds) == 1:
-            return ColumnType(*kinds)
+            return ColumnType(min(kinds))
         if "binary" in kinds:
             raise MilkrunError(f'the column "{self._name}" holds both bytes and other values; cast it to one type')
         return ColumnType("text")
@@ -144,6 +128,10 @@ def _plain(value: Any) -> Any:
         case timedelta():
             return f"PT{Decimal(value // timedelta(microseconds=1)).scaleb(-6).normalize():f}S"
     return value if value is None or kind_of(type(value)) != "other" else str(value)
+
+
+def _joined(items: list[Any] | str | None) -> str | None:
+    return f"[{','.join(_joined(each) or 'null' for each in items)}]" if isinstance(items, list) else items
 
 
 def _json(value: Any) -> str:

@@ -10,7 +10,7 @@ from milkrun.config.environment import Environment
 from milkrun.config.model.base import Model
 from milkrun.config.model.channels import SesSettings
 from milkrun.config.model.load import Load, Wait
-from milkrun.config.model.pipeline import Changed, PipelineFile, Task
+from milkrun.config.model.pipeline import PipelineFile, Task, When
 from milkrun.config.model.quality import Check, Profile, Rule
 from milkrun.config.model.report import CsvOptions, Report
 from milkrun.config.pipelines import Pipeline
@@ -94,8 +94,10 @@ def _combinations(pipeline: Pipeline, name: str, environment: Environment) -> _F
     task, graph, first = pipeline.tasks[name], pipeline.graph, next(iter(pipeline.tasks.values()))
     if (task.warehouse or "default") != (first.warehouse or "default"):
         yield ("warehouse",), 'a task graph lives in one "warehouse"; give all tasks the same'
-    if isinstance(task.when, Changed):
+    if task.changed_table:
         yield ("when",), 'Snowflake\'s tasks cannot honour "changed"; write the condition in SQL'
+    elif isinstance(task.when, When):
+        yield ("when",), 'a task graph asks only its own warehouse; write the condition straight after "when"'
     if (task.timeout or 0) > LONGEST_TIMEOUT:
         yield ("timeout",), 'a Snowflake task has a "timeout" of at most 7 days; shorten it'
     if max(len(graph.parents[name]), len(graph.children[name])) > _MOST_LINKS:

@@ -5,6 +5,7 @@ does not multiply rows when a key is repeated on both sides.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from milkrun.tasks.check.rules.base import CheckContext, Expectation, Failures, 
 from milkrun.tasks.check.rules.comparison import carried, common_type, compared, differs
 from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.dialect import Dialect
+from milkrun.warehouses.remote import with_own_names
 from milkrun.warehouses.types import Column, ColumnType, distinct_names, find_column
 
 _TEXT = ColumnType("text")
@@ -39,20 +41,29 @@ def relation_of(side: str | Side, name: str, check: CheckContext) -> Relation:
     context, warehouse = check.context, check.warehouse
     side = Side(query=side) if isinstance(side, str) else side
     if side.warehouse in (None, context.task.warehouse or "default"):
-        query = context.query(side.query, warehouse)
+        query = check.query(side.query)
         return Relation(name, query, warehouse.columns_of(query))
     # The rows wait in a file. Were one connection to pull straight from the other, two names for one DuckDB
     # file could each wait for threads that the other holds.
     with context.scratch() as folder:
         with context.warehouse(side.warehouse, only_reads=True) as source, source.reading():
-            query = context.query(side.query, source)
-            columns = source.columns_of(query)
-            types = [column.type for column in columns]
-            if source.dialect is not warehouse.dialect:
-                query, columns = _portable(query, columns, source.dialect)
-                types = [_TEXT if its.kind == "other" else its._replace(native="") for _, its in columns]
-            _spool(source, query, folder / "rows.arrows")
+            query, is_alike = context.query(side.query, source), source.dialect is warehouse.dialect
+            with _readable(source, query, folder) as (engine, query, columns):
+                if not is_alike:
+                    query, columns = _portable(query, columns, engine.dialect)
+                _spool(engine, query, folder / "rows.arrows")
+        types = [its if is_alike else _TEXT if its.kind == "other" else its._replace(native="") for _, its in columns]
         return Relation(name, _copy(folder / "rows.arrows", columns, types, check), columns)
+
+
+@contextmanager
+def _readable(source: Warehouse, query: str, scratch: Path) -> Iterator[tuple[Warehouse, str, list[Column]]]:
+    """A database that milkrun only reads gets no SQL of milkrun's own, so its rows pass through DuckDB."""
+    if not source.is_read_only:
+        yield source, query, source.columns_of(query)
+        return
+    with source.local_rows(query, scratch) as rows:
+        yield rows.engine, with_own_names(rows), rows.columns
 
 
 def _portable(query: str, columns: list[Column], dialect: Dialect) -> tuple[str, list[Column]]:
