@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from faults.conftest import forks  # noqa: F401
 
 PASSPHRASE = "sésame {{ ouvre }} toi"
 _PAST = ("--faked-system-time", "20200101T000000")

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from cryptography.hazmat.primitives.ciphers.aead import AESOCB3
+from support.snowflake_scripting import OFFLINE, STAGES
 
 from milkrun import Project
 
@@ -38,6 +39,7 @@ def test_every_way_in_which_gpg_encrypts_is_read(project, gpg, feed):
         ("--armor",),
         ("--armor", "--comment", "from the bank"),
         ("--textmode",),
+        ("--for-your-eyes-only",),
         ("--throw-keyids",),
         ("--sign", "--local-user", gpg.fingerprints["signs"]),
         ("--sign", "--armor", "--local-user", gpg.fingerprints["rsa-open"]),
@@ -199,8 +201,17 @@ def test_a_wrong_key_is_no_bad_file(project, gpg, feed, to, decrypt, words):
     project.write("inbox/a.csv.gpg", gpg.encrypt(MANY, to=[to]))
     feed("on_error: skip_file", decrypt)
     error = error_of(project)
-    assert words in error and gpg.id_of(to) in error and "not-this-one" not in error
+    # A key of one's own is named as `gpg --list-keys` does, and a stranger's as the file does.
+    named = gpg.fingerprints[to][-16:] if decrypt else gpg.id_of(to)
+    assert words in error and named in error and "not-this-one" not in error
     assert "skipped" not in error or not decrypt
+
+
+@pytest.mark.parametrize("decrypt", ['{key: "${PGP_KEY}"}', '{key: "${PGP_KEY}", passphrase: "${PGP_PASSPHRASE}"}'])
+def test_a_file_with_a_password_is_explained(project, gpg, feed, decrypt):
+    project.write("inbox/a.csv.gpg", gpg.run("--s2k-count", "65536", "-c", data=ROWS, passphrase="shared").stdout)
+    feed(decrypt=decrypt)
+    assert "with a password, not for a key" in error_of(project)
 
 
 def test_an_armored_file_without_decrypt_names_all_its_keys(project, gpg, feed):
@@ -310,6 +321,27 @@ def test_the_command_and_the_api_decrypt_and_show_no_secret(project, gpg, feed, 
 def test_a_native_load_cannot_decrypt(project, feed):
     feed("native: true")
     assert '"decrypt" cannot be honoured' in project.cli("validate", code=2).text
+
+
+def test_a_task_graph_cannot_decrypt(project, feed):
+    project.settings(OFFLINE, STAGES)
+    assert 'cannot honour "decrypt"' in project.cli("snowflake", "compile", "p", code=2).err
+
+
+def test_doctor_tries_the_key_and_its_passphrase(project, gpg, feed, monkeypatch):
+    def finding(code):
+        return next(
+            each for each in project.cli("doctor", "--json", code=code).json["findings"] if each["kind"] == "openpgp"
+        )
+
+    project.write("inbox/a.csv.gpg", b"")
+    assert finding(0)["name"] == "p.load" and "curve@example.com" in finding(0)["detail"]
+    monkeypatch.setenv("PGP_PASSPHRASE", "wrong one")
+    assert "stays locked" in finding(1)["detail"]
+    monkeypatch.setenv("PGP_KEY", gpg.secret("expired").decode())
+    assert finding(0)["status"] == "warned" and "until 2020-12-31" in finding(0)["detail"]
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert "install GnuPG" in finding(1)["detail"]
 
 
 def test_a_missing_gpg_is_named(project, gpg, feed, monkeypatch):

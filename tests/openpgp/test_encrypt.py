@@ -137,6 +137,30 @@ def test_a_version_that_was_built_without_encrypt_never_leaves_plain(project, gp
     assert project.files("partner") == ["a/r.csv.gpg", "b/r.csv.gpg"]
 
 
+@pytest.mark.parametrize("keys", ["encrypt: {to: keys/b.asc}", 'encrypt: {to: "new/{{ row.code }}.asc"}'])
+def test_a_stored_report_is_not_encrypted_for_a_key_that_was_removed(project, gpg, keys):
+    project.run("--no-send")
+    project.write("new/a.asc", gpg.public("rsa"))
+    project.write("new/b.asc", gpg.public("rsa"))
+    drop(project, keys)
+    assert "built for keys/a.asc" in project.cli("send", "p", code=1).text and project.files("partner") == []
+    project.run("--no-send")
+    project.cli("send", "p")
+    assert gpg.decrypt(project.root / "partner/a/r.csv.gpg")[1] == ["rsa"]
+
+
+def test_doctor_warns_a_month_before_a_key_ends(project, gpg):
+    def finding():
+        return next(each for each in project.cli("doctor", "--json").json["findings"] if each["kind"] == "openpgp")
+
+    assert "only a run can tell" in finding()["detail"]
+    drop(project, "encrypt: {to: keys/a.asc}")
+    assert finding()["status"] == "ok"
+    gpg.generate("ending", "ed25519", "cv25519", ends=("never", "10d"))
+    project.write("keys/a.asc", gpg.public("ending"))
+    assert finding()["status"] == "warned" and "have it renewed" in finding()["detail"]
+
+
 def test_adding_encrypt_delivers_no_second_time(project):
     drop(project, "")
     project.run()
@@ -165,10 +189,33 @@ def test_one_folder_with_two_keys_is_refused(project):
         ("{stage: reports, encrypt: {to: keys/a.asc}}", "the plain files are stored on"),
         ("[{stage: partner, encrypt: {to: keys/a.asc}}, {stage: partner, path: x}]", "another has not"),
         ("{stage: partner, encrypt: {to: []}}", "public key"),
-        ("{stage: partner, encrypt: }", "encrypt"),
+        ("{stage: partner, encrypt: }", "has no value"),
         ("{stage: partner, encrypt: {to: keys/a.asc, sign: {key: k.asc, passphrase: abc}}}", "would be stored"),
     ],
 )
 def test_what_would_go_out_plain_is_refused(project, send, words):
     drop(project, send=send)
     assert words in project.run(code=2).text
+
+
+def test_a_run_that_is_killed_anywhere_drops_each_file_once_and_never_plain(project, gpg, forks):
+    def run(day, *args, **keys):
+        return forks.run(project, "run", "p", "--date", f"2026-03-{day:02}", *args, **keys)
+
+    def dropped(day):
+        return {path: path.read_bytes() for path in (project.root / f"partner/2026-03-{day:02}").rglob("*.gpg")}
+
+    drop(project, send=f'{{stage: partner, path: "{{{{ run.date }}}}/{{{{ row.code }}}}", {BY_ROW}}}')
+    run(1).expect(0)
+    last, partly = run(2, kill_at_call=10**9).expect(0).milestones[-1], 0
+    for day, share in enumerate(range(99, 39, -6), 3):
+        run(day, kill_at_call=last * share // 100)
+        before = dropped(day)
+        partly += len(before) == 1
+        if run(day).expect(0, 1).code:
+            run(day, "--resend", "unknown").expect(0)
+        after = dropped(day)
+        assert before.items() <= after.items()
+        assert [gpg.decrypt(path)[0] for path in sorted(after)] == [b"id,word\n1,one\n", b"id,word\n2,two\n"]
+    assert partly and set(statuses(project)) == {"sent"}
+    assert not any(b"id,word" in (project.root / "partner" / name).read_bytes() for name in project.files("partner"))

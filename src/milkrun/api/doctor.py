@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from milkrun.api.doctor_openpgp import openpgp_uses, probe_openpgp
 from milkrun.config.environment import Environment
 from milkrun.config.pipelines import Pipeline, all_pipelines, unowned_warning
 from milkrun.core.errors import PartlyUsable, describe
@@ -53,6 +54,8 @@ def _trials(resources: Resources, pipelines: list[Pipeline], stop: Stop) -> Iter
         yield "stage", name, stage, partial(_probe_stage, resources, name, name in inboxes)
     for name, channel in environment.channels.items():
         yield "channel", name, channel, partial(_probe_channel, resources, name)
+    for name, spec in openpgp_uses(pipelines):
+        yield "openpgp", name, spec, partial(probe_openpgp, spec, environment.root, stop)
 
 
 def _try(trial: _Trial) -> Diagnosis:

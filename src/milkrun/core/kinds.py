@@ -72,7 +72,7 @@ TASKS: Registry[TaskKind[Any, Any]] = Registry(
         "wait": TaskKind(
             Lazy("milkrun.tasks.wait:run_wait"), transparent=True, repeatable=True, sleeps=True, needs_warehouse=False
         ),
-        "load": TaskKind(Lazy("milkrun.tasks.load.task:run_load"), transparent=True, repeatable=True),
+        "load": TaskKind(Lazy("milkrun.tasks.load.discreet:run_load_discreetly"), transparent=True, repeatable=True),
         "sql": TaskKind(Lazy("milkrun.tasks.sql:run_sql"), transparent=True),
         "profile": TaskKind(Lazy("milkrun.tasks.profile.task:run_profile"), transparent=True, repeatable=True),
         "check": TaskKind(Lazy("milkrun.tasks.check.task:run_check"), transparent=True, repeatable=True),

@@ -3,12 +3,16 @@
 import io
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 from weakref import WeakKeyDictionary
 
 _folders: WeakKeyDictionary[BinaryIO, Path] = WeakKeyDictionary()
 _lock = threading.Lock()
+# It waits for a line, or for the end of its input, which also comes when milkrun is killed.
+_DELETER = 'trap "" HUP INT TERM; read -r _; rm -rf -- "$1"'
 
 
 def unnamed_file(folder: Path) -> BinaryIO:
@@ -20,6 +24,22 @@ def unnamed_file(folder: Path) -> BinaryIO:
     with _lock:
         _folders[file] = folder
     return file
+
+
+@contextmanager
+def self_deleting_folder() -> Iterator[Path]:
+    """For a program that needs its files to have names. It is deleted afterwards, and also after a SIGKILL."""
+    import subprocess
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="milkrun-") as folder:
+        quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        command = ["/bin/sh", "-c", _DELETER, "milkrun-cleaner", folder]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **quiet) as cleaner:
+            try:
+                yield Path(folder)
+            finally:
+                cleaner.communicate(b"\n")
 
 
 def close_unnamed_files(under: Path) -> None:

@@ -1,6 +1,6 @@
 """What sending needs of its caller, which is a report task or `milkrun send`."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +22,8 @@ class SendContext(NamedTuple):
     check_controls: Callable[[], None]
     # Sending adds a warning for each link that ends before its lifetime is over.
     short_links: list[str]
-    # Those on which the report's drops have `encrypt` today, whatever they had when it was built.
-    encrypted_stages: Collection[str] = ()
+    # What the report's drops have under `encrypt` today, whatever they had when it was built.
+    keys_by_stage: Mapping[str, list[str]] = {}
 
     def stage(self, name: str) -> Stage:
         return self.resources.stage(name).stopped_by(self.stop)

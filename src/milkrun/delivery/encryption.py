@@ -1,5 +1,6 @@
 """Encrypts the files of a drop as they leave. The keys are read then, so that a renewed key file serves a resend."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Literal
 from milkrun.config.model.openpgp import Encrypt
 from milkrun.config.templates.render import render_unfilled
 from milkrun.config.templates.scope import Scope
+from milkrun.core.errors import MilkrunError
 from milkrun.core.openpgp.encryption import Encrypter
 from milkrun.core.openpgp.keyring import own_keyring
-from milkrun.core.openpgp.keys import KeyData, read_keys
+from milkrun.core.openpgp.keys import KeyData, is_key_text, read_keys
 from milkrun.core.variables import Unfilled, as_written, fill
 from milkrun.delivery.context import SendContext
 from milkrun.delivery.message import sha256_of
@@ -35,6 +37,27 @@ def stored_encryption(encrypt: Encrypt, scope: Scope) -> tuple[StoredEncryption,
     return stored, ""
 
 
+def require_current_keys(context: SendContext, stage: str, stored: StoredEncryption | None) -> None:
+    """A stored message may be older than the drop's `encrypt`, or than the removal of a key from it."""
+    if not (current := context.keys_by_stage.get(stage)):
+        return
+    advice = "so nothing was sent; run it again with --no-send, and then send"
+    if not stored:
+        raise MilkrunError(
+            f'the report was built before its drop on "{stage}" had "encrypt", and must not go there plain, {advice}'
+        )
+    for key in map(as_written, stored.to):
+        if not any(_may_name(template, key) for template in current):
+            shown = "a key" if is_key_text(key) else key
+            raise MilkrunError(f'the report was built for {shown}, which "encrypt" no longer names, {advice}')
+
+
+def _may_name(template: str, key: str) -> bool:
+    """Only a new build can tell what the placeholders stand for today."""
+    start, *rest = re.split(r"(?s)\s*\{[{%#].*[}%#]\}\s*", template)
+    return key.startswith(start) and key.endswith(rest[0].rstrip("\n")) if rest else key == template
+
+
 class DropEncrypter:
     def __init__(self, context: SendContext, encrypter: Encrypter, stored: StoredEncryption) -> None:
         self._receipts = context.resources.state.drop_receipts
@@ -46,7 +69,7 @@ class DropEncrypter:
         target, stored = plain.with_suffix(".encrypted"), self._stored
         self._encrypter.encrypt(plain, target, name.removesuffix(stored.ending), armor=stored.armor)
         settings = [*self._encrypter.key_ids, f"armor {stored.armor}", f"signer {self._encrypter.signer}"]
-        self._receipts.add(sha256_of(target), DropReceipt(sha256_of(plain), settings))
+        self._receipts.add(sha256_of(target), DropReceipt(sha256_of(plain), ", ".join(settings)))
         plain.unlink()
         return target
 

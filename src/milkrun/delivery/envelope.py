@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 from milkrun.config.model.report import LINK_LIFETIME
-from milkrun.core.errors import MilkrunError
 from milkrun.core.text import plain
 from milkrun.core.variables import fill
 from milkrun.delivery.channels.base import Channel
 from milkrun.delivery.channels.drop import DROP, DropChannel
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
+from milkrun.delivery.encryption import require_current_keys
 from milkrun.delivery.links import ServedLinks
 from milkrun.delivery.message import Address, Addressees, Enclosure, Message, StoredFile
 from milkrun.delivery.render.style import callout
@@ -65,11 +65,8 @@ def envelopes_of(
 def compose(context: SendContext, envelope: Envelope, version: Version, *, corrects: bool) -> Message:
     stored, enclosure = envelope.message, None
     ending = stored.encryption.ending if stored.encryption else ""
-    if stored.channel in (DROP + stage for stage in context.encrypted_stages) and not stored.encryption:
-        raise MilkrunError(
-            f'the report was built before its drop on "{stored.channel.removeprefix(DROP)}" had "encrypt", and must not '
-            "go there plain, so nothing was sent; run it again with --no-send, and then send"
-        )
+    if stored.channel.startswith(DROP):
+        require_current_keys(context, stored.channel.removeprefix(DROP), stored.encryption)
     if stored.attach != "none":
         files = [
             StoredFile(

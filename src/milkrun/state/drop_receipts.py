@@ -1,31 +1,28 @@
 """What each encrypted file that was dropped holds. Its bytes differ at every try, and only the partner can open it."""
 
-import msgspec
-from msgspec import Struct
+from typing import NamedTuple
 
 from milkrun.state.database import Database
 
 
-class DropReceipt(Struct):
+class DropReceipt(NamedTuple):
     plain_sha256: str
     # The keys that it is for, and whatever else shapes the encrypted file.
-    settings: list[str]
+    settings: str
 
 
 class DropReceipts:
-    """By the encrypted file's SHA-256. They lie with the copies of sent messages, whose digests are shorter."""
+    """By the encrypted file's SHA-256."""
 
     def __init__(self, database: Database, environment: str) -> None:
         self._database = database
         self._environment = environment
 
     def add(self, sha256: str, receipt: DropReceipt) -> None:
-        contents = msgspec.json.encode(receipt).decode()
-        self._database.execute(
-            "INSERT INTO sent_messages VALUES (?, ?, ?) ON CONFLICT DO NOTHING", self._environment, sha256, contents
-        )
+        with self._database.transaction(durable=True):
+            self._database.execute("INSERT INTO drop_receipts VALUES (?, ?, ?, ?)", self._environment, sha256, *receipt)
 
     def get(self, sha256: str) -> DropReceipt | None:
-        query = "SELECT contents FROM sent_messages WHERE environment = ? AND digest = ?"
+        query = "SELECT plain_sha256, settings FROM drop_receipts WHERE environment = ? AND sha256 = ?"
         rows = self._database.rows(query, self._environment, sha256)
-        return msgspec.json.decode(rows[0]["contents"], type=DropReceipt) if rows else None
+        return DropReceipt(**rows[0]) if rows else None

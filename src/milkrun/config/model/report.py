@@ -219,13 +219,18 @@ class Report(Presentation, kw_only=True):
         yield from self._workbook_problems() if self.format == "xlsx" else self._plain_file_problems()
 
     @property
-    def encrypted_stages(self) -> set[str]:
-        return {send.stage for send in self.send if send.stage and send.encrypt}
+    def keys_by_stage(self) -> dict[str, list[str]]:
+        """The public keys of its encrypted drops, as they are written."""
+        keys: dict[str, list[str]] = {}
+        for send in self.send:
+            if send.stage and send.encrypt:
+                keys.setdefault(send.stage, []).extend(send.encrypt.to)
+        return keys
 
     def _encryption_problems(self) -> Problems:
-        if self.stage in self.encrypted_stages:
+        if self.stage in self.keys_by_stage:
             yield "send", f'the plain files are stored on "{self.stage}"; drop the encrypted ones on another stage'
-        for stage in sorted(self.encrypted_stages & {send.stage for send in self.send if not send.encrypt}):
+        for stage in sorted(self.keys_by_stage.keys() & {send.stage or "" for send in self.send if not send.encrypt}):
             yield "send", f'one drop on "{stage}" has "encrypt" and another has not; add it there, or use another stage'
 
     def _option_problems(self) -> Problems:

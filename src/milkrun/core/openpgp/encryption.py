@@ -21,6 +21,7 @@ class Encrypter:
                     f"nothing can be encrypted for the key {key} in {data.origin}: {key.cannot_encrypt}; "
                     "ask its owner for a current public key"
                 )
+        self.keys = [key for _, key in keys]
         self.fingerprints = sorted({key.fingerprint for _, key in keys})
         # With subkeys, since an owner who has lost one may keep the primary key.
         self.key_ids = sorted({each for _, key in keys for each in key.ids})
@@ -34,6 +35,8 @@ class Encrypter:
         if key.cannot_sign:
             raise MilkrunError(f"the key {key} in {data.origin} cannot sign: {key.cannot_sign}; use another")
         self.signer, self._passphrase = key.fingerprint, as_passphrase(passphrase)
+        if not self._keyring.unlocks(key, self._passphrase or ""):
+            raise MilkrunError(f'the key {key} in {data.origin} stays locked; check the "passphrase" under "sign"')
 
     def encrypt(self, source: Path, target: Path, name: str, *, armor: bool) -> None:
         """`name` is stored inside, for programs that restore it."""
@@ -50,6 +53,4 @@ class Encrypter:
             answer = self._keyring.run(call, file)
         if answer.succeeded and answer.of("END_ENCRYPTION"):
             return
-        if self.signer and answer.of("NEED_PASSPHRASE") and not answer.of("SIG_CREATED"):
-            raise MilkrunError(f'cannot sign {name} ({answer.reason}); check the "passphrase" under "sign"')
         raise MilkrunError(f"gpg could not encrypt {name}: {answer.reason}")

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -42,6 +42,8 @@ class PgpKey(NamedTuple):
     # Why nothing can be encrypted for it, or signed with it. Empty if it can.
     cannot_encrypt: str
     cannot_sign: str
+    # The day from which nothing can be encrypted for it.
+    expires: date | None
 
     def __str__(self) -> str:
         return f"{self.ids[0]} ({self.owner})" if self.owner else self.ids[0]
@@ -56,6 +58,9 @@ class GpgAnswer(NamedTuple):
 
     def of(self, *keywords: str) -> list[list[str]]:
         return [words[1:] for words in self.statuses if words[0] in keywords]
+
+    def remarks_on(self, words: str) -> bool:
+        return any(words in remark for remark in self.remarks)
 
     @property
     def reason(self) -> str:
@@ -79,6 +84,10 @@ class Keyring:
                 "export it with gpg --armor --export-secret-keys"
             )
         return [_key(each) for each in self.gpg.list_keys(secret) if each["fingerprint"] in imported.fingerprints]
+
+    def unlocks(self, key: PgpKey, passphrase: str) -> bool:
+        """Also if it has no passphrase. gpg exports only what it can unlock."""
+        return bool(self.gpg.export_keys(key.fingerprint, secret=True, passphrase=passphrase or "-"))
 
     def run(self, call: Callable[[Any], object], file: BinaryIO) -> GpgAnswer:
         """`call` passes its argument to the library in place of `file`."""
@@ -119,18 +128,21 @@ def _gpg_class() -> Any:
         base: Any = import_extra("gnupg", "pgp", "OpenPGP").GPG
     except MilkrunError as error:
         raise GpgMissing(str(error)) from error
-    logging.getLogger("gnupg").addFilter(_holds_no_key)
+    logging.getLogger("gnupg").addFilter(_is_worth_logging)
 
     class WatchedGpg(base):  # type: ignore[misc]
         """The library cannot end gpg, and loses its answer when gpg refuses a file before reading all of it."""
 
-        def _collect_output(self, process: Any, result: Any, *more: Any, **keys: Any) -> Any:
+        def _collect_output(self, process: Any, result: Any, writer: Any = None, stdin: Any = None) -> Any:
             self.last_process, self.last_result = process, result
             try:
-                return super()._collect_output(process, result, *more, **keys)
+                return super()._collect_output(process, result, writer, stdin)
             except BaseException:  # Ctrl-C.
                 process.kill()
                 raise
+            finally:
+                if writer:  # The library leaves it running, and it could read on while the next passphrase is tried.
+                    writer.join()
 
     return WatchedGpg
 
@@ -169,9 +181,9 @@ def as_passphrase(text: str) -> str | None:
     return text.encode(errors="surrogateescape").decode("latin-1") or None
 
 
-def _holds_no_key(record: logging.LogRecord) -> bool:
-    """At the level DEBUG the library logs the start of each key."""
-    return not str(record.msg).startswith("import_keys")
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """The library logs the start of each key that passes, and a traceback for each passphrase that does not fit."""
+    return not str(record.msg).startswith(("import_keys", "export_keys", "Error sending data"))
 
 
 def _answer(result: Any) -> GpgAnswer:
@@ -198,10 +210,17 @@ def _key(listed: dict[str, Any]) -> PgpKey:
 
     owner = "".join(filter(str.isprintable, _text(next(iter(listed["uids"]), ""))))
     ids = [part["keyid"] for part in parts]
-    return PgpKey(listed["fingerprint"], ids, owner, why_not("e", "encrypting"), why_not("s", "signing"))
+    ends = [_end(part) for part in parts if "e" in part["cap"] and not _lapse(part)]
+    end = min(_end(listed), max(ends, default=date.max))
+    lapses = why_not("e", "encrypting"), why_not("s", "signing")
+    return PgpKey(listed["fingerprint"], ids, owner, *lapses, None if end == date.max else end)
+
+
+def _end(part: dict[str, Any]) -> date:
+    return datetime.fromtimestamp(int(part["expires"]), UTC).date() if part["expires"] else date.max
 
 
 def _lapse(part: dict[str, Any]) -> str:
     if part["trust"] == "e" and part["expires"]:
-        return f"expired on {datetime.fromtimestamp(int(part['expires']), UTC):%Y-%m-%d}"
+        return f"expired on {_end(part)}"
     return {"r": "is revoked", "e": "has expired", "i": "is not valid"}.get(part["trust"], "")

@@ -6,7 +6,16 @@ where there is none. The SQL keeps to what SQLite and Postgres share.
 
 from collections.abc import Sequence
 
-from milkrun.state.migrations import v1, v2_reports, v2_runs, v2_waits, v3_deliveries, v3_operations, v4_changes
+from milkrun.state.migrations import (
+    v1,
+    v2_reports,
+    v2_runs,
+    v2_waits,
+    v3_deliveries,
+    v3_operations,
+    v4_changes,
+    v5_drop_receipts,
+)
 from milkrun.state.migrations.step import Step
 
 MIGRATIONS: list[Sequence[Step]] = [
@@ -14,4 +23,5 @@ MIGRATIONS: list[Sequence[Step]] = [
     [*v2_waits.STEPS, *v2_runs.STEPS, *v2_reports.STEPS],
     [*v3_operations.STEPS, *v3_deliveries.STEPS],
     v4_changes.STEPS,
+    v5_drop_receipts.STEPS,
 ]

@@ -39,8 +39,9 @@ class DecryptedPath(PosixPath):
 
 
 def open_control_file(data_file: Path, stage: Stage, path: str) -> AbstractContextManager[BinaryIO]:
-    is_decrypted = isinstance(data_file, DecryptedPath) and data_file.control is not None
-    return io.BytesIO(data_file.control) if is_decrypted else stage.open(path)  # type: ignore[attr-defined]
+    if isinstance(data_file, DecryptedPath) and data_file.control is not None:
+        return io.BytesIO(data_file.control)
+    return stage.open(path)
 
 
 class _Keys(ExitStack):
@@ -142,7 +143,7 @@ class PlainTexts(_Keys):
 
 
 class PlainDigests:
-    """For a wait, which must know a file by the same hash as the loads of its pipeline. A block may be entered again."""
+    """For a wait, which must know a file by the same hash as its pipeline's loads. A block may be entered again."""
 
     def __init__(self, context: TaskContext) -> None:
         tasks = context.pipeline.tasks.values() if context.pipeline else ()

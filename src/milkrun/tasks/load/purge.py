@@ -17,9 +17,13 @@ def purge(context: TaskContext, loaded: Sequence[tuple[Source, LedgerEntry]]) ->
     """Returns the entries of the files that are gone, and a warning for each that is not."""
     sources = [source for source, _ in loaded]
     held = writers(context, sources)
+    is_decrypted = bool(context.task.load and context.task.load.decrypt)
+    with_rejects = {source.location for source, entry in loaded if is_decrypted and entry.rejected_count}
 
     def delete(source: Source) -> str:
         context.stop.check()
+        if source.location in with_rejects:
+            return f"{source.name} was not purged, since its rejected rows are kept nowhere else; delete it yourself"
         if source.location in held:
             return f"{source.name} was not purged, since {held[source.location]} has it open for writing"
         try:

@@ -53,7 +53,8 @@ class ParsedFiles:
             for number, arrival in enumerate(arrivals)
         ]
         self.text = Spool(scratch / "text", context.stop)
-        self.rejects = Rejects(spec.on_error, self.names, Spool(scratch / "rejects", context.stop))
+        bad_rows = Spool(scratch / "rejects", context.stop)
+        self.rejects = Rejects(spec.on_error, self.names, bad_rows, hides_cells=bool(spec.decrypt))
         self.spellings = Spellings(spec, self.names, target)
         self._inference = TypeInference(spec, target, self.spellings)
         # By column name in lower case.

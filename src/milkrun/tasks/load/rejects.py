@@ -10,6 +10,7 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count, shorten
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batches import DELIMITER, BadRow, data_columns
+from milkrun.tasks.load.hidden_cells import without_cells
 from milkrun.tasks.load.ledger import table_key
 from milkrun.tasks.load.spool import Spool
 from milkrun.warehouses.base import Warehouse
@@ -40,6 +41,13 @@ def raw_text(rows: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(*fields, delimiter, null_handling="replace")
 
 
+def _without_cells(bad: pa.Table) -> pa.Table:
+    """Those who may read `milkrun.rejects` need not be those for whom a file was encrypted."""
+    reasons = pc.unique(bad["reason"])
+    hidden = pa.array(map(without_cells, reasons.to_pylist()), pa.string()).take(pc.index_in(bad["reason"], reasons))
+    return pa.table([bad["file_number"], bad["line"], hidden, pa.nulls(len(bad), pa.string())], BAD_ROWS)
+
+
 def forget_rejects(warehouse: Warehouse, table: TableName, files: Sequence[str]) -> None:
     dialect = warehouse.dialect
     file, mine = dialect.name("file"), f"{dialect.name('table_name')} = {dialect.literal(table_key(table, warehouse))}"
@@ -51,7 +59,8 @@ def forget_rejects(warehouse: Warehouse, table: TableName, files: Sequence[str])
 class Rejects:
     """Files are known by their position in `names`."""
 
-    def __init__(self, on_error: str, names: list[str], spool: Spool) -> None:
+    def __init__(self, on_error: str, names: list[str], spool: Spool, *, hides_cells: bool = False) -> None:
+        self._hides_cells = hides_cells
         self._on_error = on_error
         self._names = names
         self._spool = spool
@@ -112,7 +121,7 @@ class Rejects:
         named = (
             batch.append_column("file", names.take(batch["file_number"]))
             for bad in self._spool.drain()
-            for batch in bad.to_batches()
+            for batch in (_without_cells(bad) if self._hides_cells else bad).to_batches()
         )
         rows = pa.RecordBatchReader.from_batches(BAD_ROWS.append(pa.field("file", pa.string())), named)
         with warehouse.arrow_relation(rows) as new:

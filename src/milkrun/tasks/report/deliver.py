@@ -21,7 +21,7 @@ def send_context(context: TaskContext) -> SendContext:
     sending = SendContext(
         context.resources, context.run, context.stop, context.progress, context.scratch, context.check_controls, []
     )
-    return sending._replace(encrypted_stages=context.task.report.encrypted_stages) if context.task.report else sending
+    return sending._replace(keys_by_stage=context.task.report.keys_by_stage) if context.task.report else sending
 
 
 def selection_of(context: TaskContext) -> Selection | None:

@@ -10,6 +10,7 @@ from milkrun.core.text import count, shorten
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import InputFile
+from milkrun.tasks.load.decrypt import open_control_file
 from milkrun.tasks.load.summaries.figures import MOST_DECIMALS, ONE, Figure, Parts, figure, is_count
 from milkrun.tasks.load.summaries.rows import FileRows
 
@@ -51,7 +52,7 @@ def read_control_file(arrival: Arrival, source: InputFile) -> tuple[str, Stated]
     name = path.rpartition("/")[2]
     if not stage.stat(path):
         raise MilkrunError(f"{source.name} has no control file {name} beside it; run again once that has arrived")
-    with stage.open(path) as file:
+    with open_control_file(arrival.path, stage, path) as file:
         data = file.read(4 * LONGEST_TEXT + 4)
     is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = data.decode("utf-16" if is_utf16 else source.spec.encoding or "utf-8", "replace").lstrip("\ufeff")
