@@ -17,11 +17,11 @@ GOOD = "id,word\n" + "".join(f"{n},w\n" for n in range(1, 9))
 AMOUNTS = "name,amount\na,1000.10\nb,2000.20\nc,3000.30\n"
 # The file, the load's keys, words of the message, and what it must not show.
 QUOTED = {
-    "ragged": (f"{GOOD}9,{CELL},x\n10,w\n", "", "a.csv.gpg:10: the row has 3 fields", CELL),
+    "ragged": (GOOD.replace("4,w", f"4,{CELL},x"), "", "a.csv.gpg:5: the row has 3 fields", CELL),
     "footer": (f"{GOOD}9,{CELL},x\n", "", "is neither the count of the 8 rows", CELL),
     "type": (f"{GOOD}{CELL},w\n", "columns: {id: integer}", 'column "id" is', CELL),
     "quotes": (f'{GOOD}"O\'Zq ""`x`""\n\' {CELL}",w\n', "columns: {id: integer}", "cannot hold", CELL),
-    "apostrophe": (f"{GOOD}9,O' {CELL},x\n10,w\n", "", "the row has 3 fields", CELL),
+    "apostrophe": (GOOD.replace("4,w", f"4,O' {CELL},x"), "", "the row has 3 fields", CELL),
     "marker": (f"{GOOD}Zqprivat,w\n", "columns: {id: integer}", "null_values", "Zqprivat"),
     "percent": (f"{GOOD}7345%,w\n", "columns: {id: double}", "percent: number", "7345"),
     "date": ("id,day\n1,2020-01-01\n2,19711123\n", "columns: {day: date}", "date_format", "1971"),
