@@ -61,7 +61,9 @@ def main() -> None:
     last: Returned | Failed
     try:
         result = find_function(invocation.function, invocation.root)(Context(invocation, parent.ask))
-        last = Returned(_send_rows(result, parent) if invocation.is_source else _task_result(result))
+        if invocation.is_source:
+            _send_rows(result, parent)
+        last = Returned(None if invocation.is_source else _task_result(result))
     except BaseException as error:
         if not parent.is_ours():
             raise

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 from pyarrow import types
@@ -15,7 +15,7 @@ TABLE_BYTES = 16_000_000
 TABLE_ROWS = 50_000
 
 # An Arrow column, or Python values where Arrow would alter them.
-_Values = pa.Array | pa.ChunkedArray | list[Any]
+_Values: TypeAlias = pa.Array | pa.ChunkedArray | list[Any]
 Columns = list[tuple[Any, _Values]]
 
 
