@@ -13,16 +13,17 @@ def test_postgres_values_reach_the_function_and_go_back(project, postgres_url):
         """
         def step(context):
             [row] = context.query('''
-                select 1.10 as amount, timestamptz '2024-01-01 01:00+01' as at, '\\\\xff'::bytea as bytes, array[1] as list,
-                    int4range(1, 3) as span, '::1'::inet as host, md5('')::uuid as id
+                select 1.10 as amount, timestamptz '2024-01-01 01:00+01' as at, decode('ff', 'hex') as hex,
+                    array[1] as list, int4range(1, 3) as span, '::1'::inet as host, md5('')::uuid as id
             ''')
-            context.execute("create table t as select {{ amount }} as amount, {{ at }} as at", amount=row.amount, at=row.at)
+            context.execute("create table t as select {{ amount }} as amount, {{ at }} as at", amount=row.amount,
+                at=row.at)
             return row
         """,
     )
     project.pipeline("tasks: {t: {python: 'steps:step'}}")
     result = project.run().json["tasks"]["t"]["details"]["result"]
-    assert [result[name] for name in ("bytes", "list", "span", "host")] == ["ff", [1], "[1, 3)", "::1"]
+    assert [result[name] for name in ("hex", "list", "span", "host")] == ["ff", [1], "[1, 3)", "::1"]
     assert project.sql("select * from t") == [("1.10", "2024-01-01T00:00:00+00:00")]
 
 
@@ -40,7 +41,8 @@ def test_a_database_that_is_only_read_answers_and_takes_no_statements(project):
     )
     project.pipeline("tasks: {t: {python: 'steps:step'}}")
     task = project.run(code=1).json["tasks"]["t"]
-    assert task["details"]["output"] == ["[{'n': 7}]"] and "steps.py:3: `delete from t` is not a query that only reads" in task["error"]
+    assert task["details"]["output"] == ["[{'n': 7}]"]
+    assert "steps.py:3: `delete from t` is not a query that only reads" in task["error"]
     assert project.cli("sql", "select n from t", "--warehouse", "ops", "--json").json == [{"n": 7}]
 
 
