@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from docs.pages import blocks, page
+from support.snowflake_scripting import OFFLINE
 
 from milkrun.core.errors import MilkrunError
 from milkrun.delivery import dispatch
@@ -101,7 +103,10 @@ def test_an_unusable_key_drops_nothing_until_it_is_replaced(project, gpg, key, w
     assert gpg.decrypt(project.root / "partner/a/r.csv.gpg")[1] == ["open"]
 
 
-def test_a_file_that_arrived_unnoticed_is_recognised_and_a_stranger_is_not(project, gpg, monkeypatch):
+@pytest.mark.parametrize("state", ["sqlite", "postgres"])
+def test_a_file_that_arrived_unnoticed_is_recognised_and_a_stranger_is_not(project, gpg, monkeypatch, request, state):
+    if state == "postgres":
+        project.settings("stages: {partner: {url: partner}}", f"state: {request.getfixturevalue('postgres_url')}")
     put = FolderStage.put_once
 
     def put_and_fail(self, source, path):
@@ -159,6 +164,26 @@ def test_doctor_warns_a_month_before_a_key_ends(project, gpg):
     gpg.generate("ending", "ed25519", "cv25519", ends=("never", "10d"))
     project.write("keys/a.asc", gpg.public("ending"))
     assert finding()["status"] == "warned" and "have it renewed" in finding()["detail"]
+
+
+def test_a_task_graph_cannot_drop(project):
+    project.settings(OFFLINE, "stages: {partner: {url: partner}, reports: {url: '@s/out'}}")
+    project.pipeline("tasks: {r: {report: {query: select 1 as n, send: {stage: partner, encrypt: {to: keys/a.asc}}}}}")
+    assert 'only the Lambda handler can honour "send"' in project.cli("snowflake", "compile", "p", code=2).err
+
+
+def test_the_examples_of_the_docs_run(project, gpg, feed):
+    load, drop = (block.text for block in blocks(page("how-to/encryption.md")) if block.language == "yaml")
+    project.settings("stages: {inbox: {url: inbox}, partner: {url: partner}}")
+    project.write("inbox/claims_1.csv.gpg", gpg.encrypt(b"id\n7\n"))
+    project.write("keys/partner.asc", gpg.public("rsa"))
+    project.pipeline(load)
+    project.run()
+    project.sql("create view statements as select id from raw.claims")
+    project.pipeline(drop)
+    project.run()
+    (path,) = (project.root / "partner").glob("in/*/statement.csv.gpg")
+    assert gpg.decrypt(path)[:2] == (b"id\n7\n", ["rsa"])
 
 
 def test_adding_encrypt_delivers_no_second_time(project):

@@ -13,7 +13,7 @@ MARKED_BY = {
         ("snowflake/test_compile", "warehouses/test_bigquery", "warehouses/test_native", "warehouses/test_snowflake"),
     ),
     "slow": (
-        {"postgres_server", "postgres_url", "mariadb", "sftp_server", "forks", "serve"},
+        {"postgres_server", "postgres_url", "mariadb", "dovecot", "sftp_server", "forks", "serve"},
         {"postgres", "mysql", "sftp"},
         (
             "cases/",
@@ -28,6 +28,7 @@ MARKED_BY = {
             "loading/test_ledger",
             "loading/test_silent_losses",
             "loading/test_spellings",
+            "openpgp/",
             "project/test_plugins",
             "quality/test_looking_back",
             "quality/test_page",
