@@ -32,6 +32,7 @@ pytest_plugins = [
     "support.warehouses",
     "support.postgres_server",
     "support.mariadb_server",
+    "support.imap_server",
     "support.databases",
 ]
 

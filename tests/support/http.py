@@ -25,7 +25,10 @@ class Request(NamedTuple):
 
 
 class HttpServer:
-    """It gives the `planned` answers first, then `usual(request)`: DROP, or a status, JSON and perhaps headers."""
+    """It gives the `planned` answers first, then `usual(request)`: DROP, or a status, a body and perhaps headers.
+
+    A body that is not bytes is sent as JSON.
+    """
 
     def __init__(self, usual=lambda request: (200, {}), ca_file=None):
         self.requests, self.planned, self.usual = [], [], usual
@@ -43,10 +46,11 @@ class HttpServer:
                     self.close_connection = True
                     return
                 status, content, headers = (*answer, {})[:3]
-                content = json.dumps(content).encode()
+                content = content if isinstance(content, bytes) else json.dumps(content).encode()
                 self.send_response(status)
                 for name, value in {"Content-Length": len(content), **headers}.items():
-                    self.send_header(name, value)
+                    if value is not None:
+                        self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(content)
 

@@ -115,6 +115,10 @@ WAREHOUSES = Registry(
 )
 
 _STANDARD_STAGE = Lazy("milkrun.config.model.stages:StandardStageSettings")
+_MAILBOX = StageKind(
+    Lazy("milkrun.stages.imap:ImapStage", "imap", "a mailbox"), Lazy("milkrun.config.model.inboxes:MailboxSettings")
+)
+_WEB_SERVER = StageKind(Lazy("milkrun.stages.web:WebStage"), Lazy("milkrun.config.model.inboxes:WebSettings"))
 
 # By the scheme of the URL. A folder and a Snowflake @stage have none.
 STAGES = Registry(
@@ -126,6 +130,10 @@ STAGES = Registry(
         "gs": StageKind(Lazy("milkrun.stages.gcs:GcsStage", "gcs", "a stage on gs://"), _STANDARD_STAGE),
         "az": StageKind(Lazy("milkrun.stages.azure:AzureStage", "azure", "a stage on az://"), _STANDARD_STAGE),
         "sftp": StageKind(Lazy("milkrun.stages.sftp:SftpStage", "sftp", "a stage on sftp://"), _STANDARD_STAGE),
+        "imaps": _MAILBOX,
+        "imap": _MAILBOX,
+        "https": _WEB_SERVER,
+        "http": _WEB_SERVER,
     },
 )
 

@@ -55,6 +55,10 @@ class Stage(ABC):
     parallel_transfers: int = 1
     # Whether a file can be seen while it is still being written, so that it needs to settle.
     writes_in_place: bool = True
+    # Without a listing, a pattern names one file, which `stat` is asked for.
+    can_list: bool = True
+    # Whether its folders are of its own making, so that a pattern is compared with a file's name alone.
+    makes_up_folders: bool = False
     _stop = Stop()
     _is_needed: Callable[[str], object] | None = None
 
@@ -87,6 +91,18 @@ class Stage(ABC):
 
     @abstractmethod
     def stat(self, path: str) -> StageFile | None: ...
+
+    def why_empty(self) -> str:
+        """For a message, after a listing that gave nothing."""
+        return "the folder is empty or missing"
+
+    def name_of(self, path: str) -> str:
+        """What the `_file` column and messages call the file."""
+        return path
+
+    def deleted_with(self, path: str) -> list[StageFile]:
+        """The other files that `delete` takes away with this one."""
+        return []
 
     def is_same_size(self, one: int, other: int) -> bool:
         """Whether both can be sizes of one file. A listing need not count bytes as `open` does."""

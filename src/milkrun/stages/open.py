@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from milkrun.config.environment import Environment
 from milkrun.config.kind_settings import class_named
+from milkrun.config.model.inboxes import MailboxSettings, WebSettings
 from milkrun.config.model.stages import StageSettings
 from milkrun.config.validate.native import stage_problem
 from milkrun.core.errors import MilkrunError
@@ -23,8 +24,12 @@ def open_stage(
 ) -> Stage:
     """`ask` runs a statement on the warehouse of that name, for a stage that lives in one."""
     filled = _filled(settings)
+    if settings.hides_scheme and isinstance(filled, MailboxSettings):
+        raise MilkrunError(
+            f'the stage at "{settings.url}": start its "url" with imaps://, so that it can have "senders"'
+        )
     for _, problem in filled.problems():
-        raise MilkrunError(f'the stage at "{settings.url}": {problem}')
+        raise MilkrunError(f'the stage at "{settings.url.partition("?")[0]}": {problem}')
     scheme = filled.parts()[0]
     if not scheme:
         return FolderStage(environment.path(settings.url), environment.root)
@@ -36,6 +41,8 @@ def open_stage(
         return SnowflakeStage(filled, partial(ask, filled.warehouse or "default"))
     if scheme not in STAGES:
         raise MilkrunError(f'"{settings.url}" is neither a folder nor the URL of a stage')
+    if isinstance(filled, WebSettings):  # Its files' locations keep the variables, which may be tokens.
+        filled = replace(filled, url=settings.url)
     stage: Stage = STAGES.get(scheme).open(filled, environment)
     return stage
 

@@ -1,6 +1,7 @@
 """`stages` in milkrun.yml."""
 
 import re
+from typing import ClassVar
 
 from milkrun.config.model.base import Model, Problems
 from milkrun.core.kinds import STAGES
@@ -24,9 +25,12 @@ _AUTHORITIES = {"sftp": SFTP_SERVER, "@": re.compile(r"[A-Za-z_][\w$]*(\.[A-Za-z
 
 class StageSettings(Model, kw_only=True):
     chosen_from = STAGES
+    # No report or drop can be written to it.
+    is_read_only: ClassVar[bool] = False
 
     url: str
-    """A folder, `s3://bucket/prefix`, `gs://…`, `az://…`, `sftp://user@host:22/folder` or `@db.schema.name/prefix`."""
+    """A folder, `s3://bucket/prefix`, `gs://…`, `az://…`, `sftp://user@host:22/folder`, `@db.schema.name/prefix`,
+    `imaps://user@host/folder` or `https://host/folder`."""
     warehouse: str | None = None
     """For an `@stage`: the Snowflake warehouse that it lives in. Default: `default`."""
 
@@ -60,7 +64,8 @@ class StageSettings(Model, kw_only=True):
             forms = [*_FORMS.values(), *(f"{name}://…" for name in STAGES.names() if name not in _FORMS)]
             yield "url", f'"{scheme}://" is no kind of stage; write a folder, or one of {", ".join(forms)}'
         elif _PASSWORD.match(authority):
-            yield "url", 'a URL cannot hold a password; an sftp:// stage takes "password: ${VAR}"'
+            owner = scheme if scheme.startswith(("imap", "http")) else "sftp"
+            yield "url", f'a URL cannot hold a password; an {owner}:// stage takes "password: ${{VAR}}"'
 
 
 class StandardStageSettings(StageSettings, kw_only=True):

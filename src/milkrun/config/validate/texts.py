@@ -15,6 +15,7 @@ from milkrun.config.templates.scope import FIXED_NAMES, is_template
 from milkrun.config.validate.functions import require_function
 from milkrun.config.validate.native import stage_problem
 from milkrun.config.validate.sql import sql_problems, write_problems
+from milkrun.config.validate.stages import stage_use_problems
 from milkrun.config.yaml import KeyPath, YamlFile
 from milkrun.core.errors import MilkrunError, Problem, ProjectError
 from milkrun.core.paths import stage_path
@@ -100,6 +101,9 @@ class RoleChecker:
         problem = zone_problem(use.text) if use.role == "zone" else self._environment.lacks(use.role, use.text)
         if use.role == "stage":
             problem = problem or stage_problem(self._environment.stages[use.text], self._environment)
+            if stage := self._environment.stages.get(use.text):
+                task = self._spec.tasks.get(str(use.path[1])) if use.path[0] == "tasks" else None
+                yield from (self._file.problem(*each) for each in stage_use_problems(use.text, stage, task, use.path))
         if problem:
             yield self._file.problem(use.path, problem)
 

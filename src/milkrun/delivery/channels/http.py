@@ -2,8 +2,8 @@
 
 import socket
 import ssl
-from collections.abc import Iterator
 
+from milkrun.core.network import causes, reason_for
 from milkrun.delivery.channels.base import Outcome
 
 _TURNED_AWAY_FOR_NOW = (408, 425, 429, 503)
@@ -22,7 +22,7 @@ def outcome_of_refusal(status: int, detail: str) -> Outcome:
 
 def outcome_of_silence(error: BaseException, service: str) -> Outcome:
     """For a request that got no answer."""
-    for cause in _causes(error):
+    for cause in causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
             return Outcome("failed", f"the certificate of {service} is not trusted ({reason_for(error)})")
         if isinstance(cause, ConnectionRefusedError | socket.gaierror) or any(
@@ -30,19 +30,3 @@ def outcome_of_silence(error: BaseException, service: str) -> Outcome:
         ):
             return Outcome("failed", f"cannot reach {service} ({reason_for(error)})", retryable=True)
     return Outcome("unknown", f"{service} gave no answer after the request had left ({reason_for(error)})")
-
-
-def reason_for(error: BaseException) -> str:
-    """A few words without the URL, which libraries quote and which may be a secret."""
-    *_, root = _causes(error)
-    if isinstance(root, ssl.SSLCertVerificationError):
-        return root.reason
-    if isinstance(root, TimeoutError):
-        return "timed out"
-    return (isinstance(root, OSError) and root.strerror) or type(root).__name__
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__

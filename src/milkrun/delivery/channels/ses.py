@@ -10,10 +10,11 @@ from milkrun.config.environment import Environment
 from milkrun.config.model.channels import SesSettings
 from milkrun.core.errors import MilkrunError
 from milkrun.core.extras import import_extra
+from milkrun.core.network import reason_for
 from milkrun.core.redaction import redact
 from milkrun.core.variables import expand
 from milkrun.delivery.channels.base import ChannelDown, HandOver, Heading, Outcome
-from milkrun.delivery.channels.http import outcome_of_refusal, outcome_of_silence, reason_for
+from milkrun.delivery.channels.http import outcome_of_refusal, outcome_of_silence
 from milkrun.delivery.channels.mail import MailChannel
 from milkrun.delivery.message import Message
 

@@ -13,11 +13,12 @@ from milkrun.config.environment import Environment
 from milkrun.config.model.channels import SlackSettings
 from milkrun.core.errors import MilkrunError
 from milkrun.core.extras import import_extra
+from milkrun.core.network import reason_for
 from milkrun.core.text import count, shorten
 from milkrun.core.variables import expand, expand_secret
 from milkrun.delivery.channels.base import ChannelDown, Outcome
 from milkrun.delivery.channels.chat import shortened
-from milkrun.delivery.channels.http import outcome_of_refusal, outcome_of_silence, reason_for
+from milkrun.delivery.channels.http import outcome_of_refusal, outcome_of_silence
 from milkrun.delivery.channels.singly import LastStep, SinglyChannel
 from milkrun.delivery.message import Address, Attachment, Message, links_text
 from milkrun.delivery.render.tables import table_text

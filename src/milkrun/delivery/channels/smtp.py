@@ -10,12 +10,12 @@ from contextlib import closing, contextmanager, suppress
 
 from milkrun.config.environment import Environment
 from milkrun.config.model.channels import SmtpSettings
+from milkrun.config.oauth import Tokens
 from milkrun.core.errors import MilkrunError
 from milkrun.core.redaction import hide
 from milkrun.core.variables import expand, expand_secret
 from milkrun.delivery.channels.base import ChannelDown, HandOver, Outcome
 from milkrun.delivery.channels.mail import MailChannel
-from milkrun.delivery.channels.oauth import Tokens
 from milkrun.delivery.channels.smtp_replies import USE_OAUTH, is_quota_spent, login_advice, reply_text
 from milkrun.delivery.message import Message
 

@@ -13,11 +13,12 @@ from milkrun.config.environment import Environment
 from milkrun.config.model.channels import WebhookSettings
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
+from milkrun.core.network import reason_for
 from milkrun.core.text import plain
 from milkrun.core.units import ByteSize
 from milkrun.core.variables import expand, expand_secret
 from milkrun.delivery.channels.base import ChannelDown, Outcome
-from milkrun.delivery.channels.http import outcome_of_refusal, outcome_of_silence, reason_for
+from milkrun.delivery.channels.http import outcome_of_refusal, outcome_of_silence
 from milkrun.delivery.channels.singly import LastStep, SinglyChannel
 from milkrun.delivery.message import Address, Attachment, FileLink, Message, media_type
 from milkrun.delivery.render.page import page_text

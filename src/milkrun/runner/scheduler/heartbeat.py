@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Self
 
 from milkrun.core.errors import MilkrunError
+from milkrun.core.network import reason_for
 from milkrun.core.variables import expand_secret
-from milkrun.delivery.channels.http import reason_for
 from milkrun.runner.scheduler.loop import Scheduler
 
 _TIMEOUT_SECONDS = 10

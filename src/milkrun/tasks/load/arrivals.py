@@ -19,6 +19,7 @@ from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.decrypt import PlainTexts
 from milkrun.tasks.load.discover import Source, stage_folders
 from milkrun.tasks.load.ledger import LedgerEntry, skipped_copies
+from milkrun.tasks.load.newest_mails import without_outdated
 
 _HASHED_AT_ONCE = 16 << 20
 
@@ -62,7 +63,7 @@ class LoadPlan:
 
     def make(self, sources: Sequence[Source], scratch: Path) -> None:
         unknown = []
-        for source in sources:
+        for source in without_outdated(self._spec, sources, list(self._by_name.values())):
             known = self._latest(source)
             looks_loaded = known and (known.version, known.part) == (source.file.version, self._part)
             # A version can miss a change, so nothing is ever purged on its word alone.

@@ -6,6 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from milkrun.config.model.inboxes import download_problem, split_query
 from milkrun.config.model.load import Files
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.paths import stage_path
@@ -53,7 +54,14 @@ class FileSelection:
         self._prefix = ""
         self._matches: Callable[[str], object]
         self._reaches: Callable[[str], bool]
-        if files.regex is not None:
+        if not self._stage.can_list:
+            pattern = files.pattern and context.render(files.pattern)
+            if problem := download_problem(pattern, ignore_case=files.ignore_case):
+                raise MilkrunError(f'"{pattern or files.regex}": {problem[1]}')
+            name, query = split_query(str(pattern))
+            self.text = stage_path(name) + (query and f"?{query}")
+            self._matches = self.text.__eq__
+        elif files.regex is not None:
             self.text = context.render(files.regex)
             try:
                 regex = re.compile(self.text, re.IGNORECASE if files.ignore_case else 0)
@@ -68,11 +76,16 @@ class FileSelection:
             self._matches = lambda path: fits(fold(path).split("/"), patterns)
             self._reaches = lambda folder: fits(fold(folder).split("/")[:-1], patterns, is_folder=True)
             self._prefix = re.split(r"[*?[]|[^\W\d_]" if files.ignore_case else r"[*?[]|\.[^/]*$", self.text)[0]
+        if self._stage.makes_up_folders:
+            matches_name, self._prefix = self._matches, ""
+            self._matches = lambda path: matches_name(path.rpartition("/")[2])
 
     def _is_needed(self, path: str) -> object:
         return self._reaches(path) if path.endswith("/") else self._matches(path)
 
     def sources(self) -> list[Source]:
+        if not self._stage.can_list:
+            return self._named_source()
         listed = {file.path: file for file in self._stage.needing_only(self._is_needed).files(self._prefix)}
         markers = self._markers.among(listed)
 
@@ -83,6 +96,16 @@ class FileSelection:
         found = sorted(file for path, file in listed.items() if self._matches(path) and path not in markers)
         sources = (Source(self._stage, file, file.path, self._folder + file.path) for file in found)
         return [source.with_markers(self._markers, find) for source in sources]
+
+    def _named_source(self) -> list[Source]:
+        stage, path = self._stage, self.text
+        if not (file := stage.stat(path)):
+            return []
+        source = Source(stage, file, stage.name_of(path), self._folder + path).with_markers(self._markers, stage.stat)
+        # It was downloaded before its marker was seen, perhaps while it was still being written.
+        if source.markers and not source.lacks and not source.is_unchanged():
+            return [source._replace(lacks=f"a new {source.markers[0].path}, since it is still changing")]
+        return [source]
 
     def among(self, locations: Iterable[str]) -> list[str]:
         """The paths of the matching files, whether or not they are still in the stage."""
@@ -96,7 +119,7 @@ class FileSelection:
             return TaskResult(message, {"rows": 0, "files": []}, skipped=self._if_missing == "skip")
         stage = self._stage.needing_only(lambda _: False)
         nearby = sorted(file.path for file in stage.files(self._prefix[: self._prefix.rfind("/") + 1]))
-        seen = f"it holds {some(nearby[::-1], 3)}" if nearby else "the folder is empty or missing"
+        seen = f"it holds {some(nearby[::-1], 3)}" if nearby else stage.why_empty()
         raise refusal(f"{message} ({seen})", [Advice("if the file is optional", {"if_missing": "skip"})])
 
 

@@ -6,6 +6,7 @@ from functools import cached_property, cmp_to_key
 from typing import NamedTuple
 
 from milkrun.stages.base import modified_in
+from milkrun.stages.mail_paths import MailPath, mail_order, mail_path
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.file_names import FeedNames, natural_key, sign
 from milkrun.tasks.load.ledger import FileLoad, LedgerEntry
@@ -31,12 +32,21 @@ class FileAge(NamedTuple):
 
     @property
     def name(self) -> str:
-        return _name(self.file)
+        return _name(self.file, self.location)
 
 
-def _name(file: str) -> str:
-    """Without the number that tells apart the files of one name."""
+def _name(file: str, location: str) -> str:
+    """Without the number, or the mail, that tells apart the files of one name."""
+    if mail := mail_path(location):
+        return mail.name
     return re.sub(r" \(\d+\)$", "", file) if file.endswith(")") else file
+
+
+def _namesake_mails(one: FileAge, other: FileAge) -> tuple[MailPath, MailPath] | None:
+    if one.location != other.location and (mail := mail_path(one.location)):
+        other_mail = mail_path(other.location)
+        return (mail, other_mail) if other_mail and other_mail.name == mail.name else None
+    return None
 
 
 class FileOrder:
@@ -48,7 +58,7 @@ class FileOrder:
 
     @cached_property
     def _names(self) -> FeedNames:
-        return FeedNames({_name(entry.file) for entry in self._entries})
+        return FeedNames({_name(entry.file, entry.location) for entry in self._entries})
 
     def sorted(self, arrivals: Sequence[Arrival]) -> list[Arrival]:
         """The oldest first, and by name where that is in doubt."""
@@ -60,6 +70,11 @@ class FileOrder:
         return sorted(arrivals, key=cmp_to_key(compare))
 
     def compare(self, one: FileAge, other: FileAge) -> int:
+        # An older mail may be put into the folder later.
+        if mails := _namesake_mails(one, other):
+            if self._order_by not in ("name", "modified"):
+                return mail_order(mails[0], one.modified, mails[1], other.modified)
+            return self.by_name(one, other) if self._order_by == "name" else self.by_time(one, other)
         if other.is_loaded and (one.location == other.location or one.name == other.name):
             return 1
         if self._order_by == "name":
@@ -86,6 +101,8 @@ class FileOrder:
         return None
 
     def by_name(self, one: FileAge, other: FileAge) -> int:
+        if mails := _namesake_mails(one, other):
+            return sign(mails[0].sent, mails[1].sent) or sign(one.modified, other.modified)
         votes, _ = self._names.compare(one.name, other.name)
         return min(votes) if len(votes) == 1 else sign(natural_key(one.name), natural_key(other.name))
 

@@ -41,6 +41,7 @@ _UNREAD = """MAX('lines that could not be read: ' || CAST("errors_seen" AS VARCH
 def load_body(context: CompileContext) -> list[str]:
     spec = context.task.load
     assert spec
+    context.stage_parts(spec.stage)  # A stage that Snowflake cannot reach is refused before anything connects.
     table, columns, key = _target(context, spec)
     own, place = f"table_name = {text(key)}", SNOWFLAKE.table(table.name)
     files = _with_earlier_versions(context, spec, own)

@@ -7,10 +7,10 @@ import msgspec
 
 from milkrun.config.model.channels import OAuth
 from milkrun.core.errors import MilkrunError
+from milkrun.core.network import reason_for
 from milkrun.core.redaction import hide, redact
 from milkrun.core.text import shorten
 from milkrun.core.variables import expand, expand_secret
-from milkrun.delivery.channels.http import reason_for
 
 _SECONDS_TO_SPARE = 60
 
