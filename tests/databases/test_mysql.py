@@ -120,11 +120,24 @@ def test_a_result_that_the_server_cuts_short_is_an_error(mysql_source):
 
 
 def test_a_server_without_zone_tables_refuses_what_would_be_an_hour_off(mysql_source):
-    mysql_source.run("create table t (paid_at timestamp, due datetime)")
-    with pytest.raises(MilkrunError, match=r'"paid_at".*does not know the time zone Europe/Berlin'):
-        mysql_source.streamed("select date(paid_at) from t", "Europe/Berlin")
-    mysql_source.streamed("select max(paid_at), date(due) from t where paid_at is not null", "Europe/Berlin")
-    mysql_source.streamed("select date(paid_at) from t", "Asia/Tokyo")
+    mysql_source.run(
+        """create table t (paid_at timestamp, due datetime, seconds int); create view plain as select * from t;
+        create view days as select date(paid_at) as day from t; create view outer_days as select * from days"""
+    )
+    for query in (
+        "select date(paid_at) from t",
+        "select 1 from plain where paid_at >= '2024-07-01'",
+        "select from_unixtime(seconds) from t",
+        "select unix_timestamp(due) from t",
+        "select * from outer_days",
+    ):
+        with pytest.raises(MilkrunError, match="does not know the time zone Europe/Berlin"):
+            mysql_source.streamed(query, "Europe/Berlin")
+        mysql_source.streamed(query, "Asia/Tokyo")
+    harmless = (
+        "select paid_at, unix_timestamp(paid_at), unix_timestamp(), date(due) from plain where paid_at is not null"
+    )
+    mysql_source.streamed(harmless, "Europe/Berlin")
 
 
 @pytest.mark.parametrize(

@@ -146,3 +146,30 @@ def test_a_connection_that_dies_midway_never_passes_for_the_end(request, project
     assert "connection" in project.run(code=1).json["tasks"]["all"]["error"]
     assert not project.files()
     assert not project.outbox()
+
+
+def test_a_timeout_ends_a_report_whose_rows_are_flowing(project, mysql_source):
+    project.settings(f"warehouses: {{default: {mysql_source.yaml}}}")
+    project.pipeline("tasks: {long: {timeout: 1s, report: {query: select md5(seq) from seq_1_to_9999999999}}}")
+    assert "timed out after 1s" in project.run(code=1).json["tasks"]["long"]["error"]
+    assert not project.files()
+
+
+def test_an_error_after_many_rows_fails_the_report(project, mysql_source):
+    project.settings(f"warehouses: {{default: {mysql_source.yaml}}}")
+    query = "select if(seq < 500000, 1, (select 1 union select seq from seq_2_to_2)) from seq_1_to_500000"
+    project.pipeline(f"tasks: {{all: {{report: {{query: '{query}'}}}}}}")
+    assert "more than 1 row" in project.run(code=1).json["tasks"]["all"]["error"]
+    assert not project.files()
+
+
+def test_a_report_that_fails_before_its_last_row_tells_its_own_error(project, mysql_source):
+    project.settings(f"warehouses: {{default: {mysql_source.yaml}}}")
+    project.pipeline("""
+        tasks:
+          all:
+            report:
+              query: select 1 as k
+              burst: {by: k, recipients: select cast(seq as signed) as k from seq_1_to_9999999999}
+    """)
+    assert "more than 1,000,000 rows" in project.run(code=1).json["tasks"]["all"]["error"]

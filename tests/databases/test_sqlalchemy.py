@@ -99,6 +99,7 @@ def test_a_mariadb_url_is_read_as_exactly_as_by_the_mysql_type(mysql_source):
         ("sqlite:///milkrun.yml", "not a database"),
         ("sybil://me:hunter2@127.0.0.1/shop", 'does not know "sybil"'),
         ("mssql+pymssql://me:hunter2@127.0.0.1/shop", 'pip install "pymssql"'),
+        ("postgresql+psycopg://me:a@127.0.0.1/hunter2@127.0.0.1/shop", "%40 for an @"),
         ("me:hunter2 at home", "not a SQLAlchemy URL"),
     ],
 )

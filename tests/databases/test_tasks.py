@@ -1,6 +1,7 @@
 """Pipelines on a database that milkrun only reads."""
 
 import pytest
+from docs.pages import blocks, page
 from support.project import read_csv
 
 SHOP = """create table orders (id integer, shop varchar(9), amount decimal(9,2), day date);
@@ -178,3 +179,18 @@ def test_each_text_is_validated_in_the_dialect_of_its_warehouse(project, unconne
     project.cli("validate")
     project.pipeline(pipeline.replace("warehouse: ops", "warehouse: default"))
     assert "mysql.sql:1" in project.cli("validate", code=2).text
+
+
+def test_the_examples_in_the_docs_run(project, mysql_source):
+    _, _, alone, report, beside = (block.text for block in blocks(page("how-to/databases.md")))
+    mysql_source.run(
+        f"""{SHOP}; create table closings as select day from orders; create table maintenance (n int);
+        create table exported_tables as select 'orders' as name"""
+    )
+    project.settings(alone.replace("${OPS_URL}", mysql_source.keys["url"]))
+    project.pipeline(report)
+    project.run("--date", "2024-03-03")
+    assert attachments(project) == {"finance@example.com": ["shop,total", "north,1.00"]}
+    project.settings(f"warehouses: {{default: {{type: duckdb}}, ops: {mysql_source.yaml}}}")
+    project.pipeline(beside)
+    assert project.run().statuses == {"copy": "succeeded", "compare": "succeeded"}

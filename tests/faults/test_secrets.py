@@ -20,6 +20,12 @@ SECRET_BY_NAME = re.compile(r"password|passphrase|secret|token$|headers|^private
 # The user is called localhost, since a / in the password makes a host of the user's name.
 URLS = {
     ("warehouses.postgres", "url"): ["postgresql://localhost:{}@{pg}/d", "postgresql://u@{pg}/d?password={}"],
+    # A MySQL client waits to be greeted, as the mail server does.
+    ("warehouses.mysql", "url"): ["mysql://localhost:{}@{smtp}/d"],
+    ("warehouses.sqlalchemy", "url"): [
+        "postgresql+psycopg://localhost:{}@{pg}/d",
+        "postgresql+psycopg://u@{pg}/d?password={}",
+    ],
     ("warehouses.snowflake", "oauth.token_url"): ["http://localhost:{}@{http}/token"],
     ("warehouses.bigquery", "endpoint"): ["http://localhost:{}@{http}"],
     ("stages", "endpoint"): ["http://localhost:{}@{http}"],

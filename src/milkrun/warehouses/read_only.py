@@ -83,7 +83,8 @@ class ReadOnlyDatabase(RemoteWarehouse):
         with closing(self._checked_run(query)) as results:
             own, first = next(results)
             # A sum is declared with more than 38 digits, and hardly ever has them. It must stay a number.
-            batches = narrowed(chain([first], (batch for _, batch in results)), own, scratch)
+            wide = {at: its.scale for at, (_, its) in enumerate(own) if is_too_wide(its)}
+            batches = narrowed(chain([first], (batch for _, batch in results)), wide, scratch)
             with self._in_duckdb(batches, scratch) as rows:
                 yield rows._replace(columns=list(map(_local_column, rows.columns, own)))
 

@@ -7,15 +7,16 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milkrun.warehouses.read_only import is_too_wide
-from milkrun.warehouses.types import MOST_DIGITS, Column
+from milkrun.warehouses.types import MOST_DIGITS
 
 _PARTS = r"^-?0*(?P<whole>\d*)(?:\.(?P<fraction>\d*?)0*)?$"
 
 
-def narrowed(batches: Iterator[pa.RecordBatch], columns: list[Column], scratch: Path) -> Iterator[pa.RecordBatch]:
-    """Each such column as a decimal if all its values fit one, and otherwise as it is. Meanwhile the rows wait."""
-    wide = [at for at, column in enumerate(columns) if is_too_wide(column.type)]
+def narrowed(batches: Iterator[pa.RecordBatch], wide: dict[int, int], scratch: Path) -> Iterator[pa.RecordBatch]:
+    """Each such column as a decimal if all its values fit one, and otherwise as it is. Meanwhile the rows wait.
+
+    `wide` has their declared scales, by position.
+    """
     if not wide:
         yield from batches
         return
@@ -35,7 +36,7 @@ def narrowed(batches: Iterator[pa.RecordBatch], columns: list[Column], scratch: 
         writer.close()
         spool.seek(0)
         fitting = [at for at in wide if before[at] + after[at] <= MOST_DIGITS]
-        scales = {at: max(after[at], min(columns[at].type.scale, MOST_DIGITS - before[at])) for at in fitting}
+        scales = {at: max(after[at], min(wide[at], MOST_DIGITS - before[at])) for at in fitting}
         for batch in pa.ipc.open_stream(spool):
             for at, scale in scales.items():
                 # Arrow would count the zeros at the end among the digits.

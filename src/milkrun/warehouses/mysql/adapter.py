@@ -16,8 +16,8 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.parallel import in_parallel
 from milkrun.core.sqltext import first_word, outer_words
 from milkrun.core.stop import Stop
-from milkrun.warehouses.mysql.columns import Field
-from milkrun.warehouses.mysql.session import Session, translated
+from milkrun.warehouses.mysql.columns import ResultField
+from milkrun.warehouses.mysql.session import MySQLSession, translated
 from milkrun.warehouses.mysql.zones import enter_zone, require_no_local_times, wall_time
 from milkrun.warehouses.read_only import ReadOnlyDatabase, ReadOnlyDialect, with_margin
 from milkrun.warehouses.types import Column, ColumnType
@@ -37,7 +37,7 @@ _CLOCK_CHANGE = timedelta(hours=3)
 class MySQL(ReadOnlyDatabase):
     dialect = ReadOnlyDialect("mysql")
 
-    def __init__(self, session: Session, zone: ZoneInfo, stop: Stop, end_query: Callable[[], None]) -> None:
+    def __init__(self, session: MySQLSession, zone: ZoneInfo, stop: Stop, end_query: Callable[[], None]) -> None:
         super().__init__(zone, stop)
         self._session = session
         self._end_query = end_query
@@ -92,7 +92,7 @@ class MySQL(ReadOnlyDatabase):
             self._session.forget(statement)
             return [Column(field.name, self._type_of(field)) for field in fields]
 
-    def _type_of(self, field: Field) -> ColumnType:
+    def _type_of(self, field: ResultField) -> ColumnType:
         if field.may_be_json:
             *table, column = map(self.dialect.name, field.origin)
             try:
@@ -150,7 +150,7 @@ class MySQL(ReadOnlyDatabase):
             if code in _CUT_SHORT:
                 raise MilkrunError(f"the server cut the result short ({reason}); raise that limit, or ask for less")
 
-    def _wrapped(self, query: str, fields: list[Field], forms: dict[int, str]) -> str:
+    def _wrapped(self, query: str, fields: list[ResultField], forms: dict[int, str]) -> str:
         outer = outer_words(query, "mysql")
         if "order" in outer and not {"limit", "fetch", "offset"} & {*outer[outer.index("order") :]}:
             query += f" LIMIT {_ALL_ROWS}"  # Without one, MariaDB ignores the order of a subquery.
@@ -180,7 +180,7 @@ class MySQL(ReadOnlyDatabase):
         return narrowed
 
 
-def _unambiguous(field: Field, offset: timedelta | None) -> str | None:
+def _unambiguous(field: ResultField, offset: timedelta | None) -> str | None:
     """How to select a column whose own form on the wire could mean two values."""
     # When the clocks go back, two moments have one wall time.
     if field.type.kind == "timestamptz" and offset is None:

@@ -32,7 +32,7 @@ _PLAIN = {
 _MOST_SCALE = 38
 
 
-class Field(NamedTuple):
+class ResultField(NamedTuple):
     """https://mariadb.com/kb/en/result-set-packets/#column-definition-packet"""
 
     name: str

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from milkrun.core.errors import MilkrunError
-from milkrun.warehouses.mysql.columns import INTEGERS, Field
-from milkrun.warehouses.mysql.session import Block
+from milkrun.warehouses.mysql.columns import INTEGERS, ResultField
+from milkrun.warehouses.mysql.session import RowBlock
 from milkrun.warehouses.read_only import is_too_wide
 from milkrun.warehouses.remote import arrow_type_of
 from milkrun.warehouses.types import Column, ColumnType
@@ -36,7 +36,9 @@ def _arrow_type(column_type: ColumnType) -> pa.DataType:
     return pa.string() if is_too_wide(column_type) else arrow_type_of(column_type)
 
 
-def decoded(block: Block, fields: Sequence[Field], columns: Sequence[Column], offset: timedelta) -> pa.RecordBatch:
+def decoded(
+    block: RowBlock, fields: Sequence[ResultField], columns: Sequence[Column], offset: timedelta
+) -> pa.RecordBatch:
     """`offset` is that of the session's zone, in which the server sends a TIMESTAMP."""
     schema = schema_of(columns)
     if not block.starts:
@@ -83,7 +85,7 @@ def _bits(words: pa.Array, first: int, number: int) -> pa.Array:
 class _RowReader:
     """`present` is None where no row has NULL, which takes no room in a row."""
 
-    def __init__(self, block: Block, columns: int) -> None:
+    def __init__(self, block: RowBlock, columns: int) -> None:
         self._data, self._count = pa.py_buffer(block.data), len(block.starts)
         self._bytes = pa.Array.from_buffers(pa.uint8(), self._data.size, [None, self._data])
         self._words = pa.Array.from_buffers(pa.uint64(), self._data.size // 8, [None, self._data])
@@ -140,7 +142,9 @@ class _RowReader:
         return pieces.take(_unless_null(present, self._evens, _null(pa.int64())))
 
 
-def _values(rows: _RowReader, present: pa.Array | None, field: Field, column: Column, offset: timedelta) -> pa.Array:
+def _values(
+    rows: _RowReader, present: pa.Array | None, field: ResultField, column: Column, offset: timedelta
+) -> pa.Array:
     wanted = _arrow_type(column.type)
     if field.code in INTEGERS:
         size = INTEGERS[field.code][1]

@@ -17,7 +17,7 @@ from pymysql.constants import COMMAND, CR
 from pymysql.protocol import FieldDescriptorPacket
 
 from milkrun.core.errors import MilkrunError
-from milkrun.warehouses.mysql.columns import Field
+from milkrun.warehouses.mysql.columns import ResultField
 
 _BLOCK_BYTES = 8 << 20
 _READ_BYTES = 1 << 18
@@ -36,7 +36,7 @@ _READ_ONLY = 1792
 _PADDING = bytes(32)
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """A packet for each row, and then some bytes to spare."""
 
     data: bytearray
@@ -52,7 +52,7 @@ def translated(error: pymysql.Error) -> MilkrunError:
     return MilkrunError(f"{reason} (MySQL error {code})", retryable=code in _TRANSIENT)
 
 
-class Session:
+class MySQLSession:
     def __init__(self, options: dict[str, Any]) -> None:
         options = options | {"charset": "utf8mb4", "autocommit": True, "local_infile": False, "defer_connect": True}
         # A server that accepts the connection and then says nothing must not be waited for without end.
@@ -94,7 +94,7 @@ class Session:
             cursor.execute(statement)
             return list(cursor.fetchall())
 
-    def prepare(self, query: str) -> tuple[int, list[Field]]:
+    def prepare(self, query: str) -> tuple[int, list[ResultField]]:
         self._connection._execute_command(COMMAND.COM_STMT_PREPARE, query)
         statement, columns, parameters = self._connection._read_packet().read_struct("<xIHH")
         self._fields(parameters)
@@ -107,7 +107,7 @@ class Session:
     def forget(self, statement: int) -> None:
         self._connection._execute_command(COMMAND.COM_STMT_CLOSE, struct.pack("<I", statement))
 
-    def execute(self, statement: int) -> list[Field]:
+    def execute(self, statement: int) -> list[ResultField]:
         """`blocks` must follow."""
         self._connection._execute_command(COMMAND.COM_STMT_EXECUTE, struct.pack("<IBI", statement, 0, 1))
         fields = self._fields(self._connection._read_packet().read_length_encoded_integer())
@@ -116,19 +116,19 @@ class Session:
         self.is_sending = True
         return fields
 
-    def _fields(self, number: int) -> list[Field]:
+    def _fields(self, number: int) -> list[ResultField]:
         described = [self._connection._read_packet(FieldDescriptorPacket) for _ in range(number)]
         if described:
             self._connection._read_packet()  # It marks their end.
         return [
-            Field(
+            ResultField(
                 *(each.name, each.type_code, each.flags, each.length, each.scale, each.charsetnr),
                 origin=(each.db.decode(), each.org_table, each.org_name),
             )
             for each in described
         ]
 
-    def blocks(self, most_rows: int) -> Iterator[Block]:
+    def blocks(self, most_rows: int) -> Iterator[RowBlock]:
         """At least one. Only the server's own end mark ends them well."""
         data, starts, at = bytearray(), list[int](), 0
         while True:
@@ -145,7 +145,7 @@ class Session:
             if is_last or at >= _BLOCK_BYTES or len(starts) >= most_rows:
                 rest = data[at:]
                 data += _PADDING
-                yield Block(data, array("q", starts))
+                yield RowBlock(data, array("q", starts))
                 if is_last:
                     return
                 data, starts, at = rest, [], 0

@@ -15,7 +15,7 @@ from milkrun.core.stop import Stop
 from milkrun.core.variables import expand
 from milkrun.core.waiting import Waiting
 from milkrun.warehouses.mysql.adapter import MySQL
-from milkrun.warehouses.mysql.session import Session, translated
+from milkrun.warehouses.mysql.session import MySQLSession, translated
 from milkrun.warehouses.mysql.url import options_of
 
 _WHERE_AM_I = "SELECT CONNECTION_ID(), @@hostname, @@port, @@server_id"
@@ -53,7 +53,7 @@ class MySQLSource:
 
 @contextmanager
 def connected(options: dict[str, Any], zone: ZoneInfo, stop: Stop, label: str) -> Iterator[MySQL]:
-    session, once = Session(options | {"program_name": f"milkrun {label}".strip()}), threading.Lock()
+    session, once = MySQLSession(options | {"program_name": f"milkrun {label}".strip()}), threading.Lock()
     place: list[Any] = []
 
     def end_query() -> None:
@@ -87,7 +87,7 @@ def _refusal(error: Exception) -> MilkrunError:
 def _kill(options: dict[str, Any], connection: int, *server: object) -> None:
     with (
         suppress(pymysql.Error, RuntimeError),
-        closing(Session(options | {"connect_timeout": _SECONDS_TO_KILL})) as other,
+        closing(MySQLSession(options | {"connect_timeout": _SECONDS_TO_KILL})) as other,
     ):
         other.open(patient=False)
         # Behind a load balancer this may be another server, where the number is somebody else's.

@@ -17,15 +17,14 @@ def options_of(url: str, root: Path) -> dict[str, Any]:
         parts = urlsplit(url.strip())
         port = parts.port
         # An @ after the host means a password with a / or a ? in it, whose start would be taken for the host.
-        if parts.scheme.partition("+")[0] not in ("mysql", "mariadb") or parts.fragment or "@" in parts.path:
+        is_cut = parts.fragment or "@" in parts.path + parts.query
+        if is_cut or parts.scheme.partition("+")[0] not in ("mysql", "mariadb"):
             raise ValueError
         pairs = parse_qsl(parts.query, keep_blank_values=True)
-        if any("@" in name for name, _ in pairs):
-            raise ValueError
     except ValueError:  # Its message would quote the URL.
         raise MilkrunError(
             "not a MySQL URL; write it like mysql://user:${PASSWORD}@host/database, "
-            "with %2F, %3F and %23 for a /, ? or # in the password"
+            "with %2F, %3F and %23 for a /, ? or # in the password, and %40 for an @ after the host"
         ) from None
     given = {name.lower().replace("-", "_"): value for name, value in pairs}
     for name in given.keys() - _OPTIONS:

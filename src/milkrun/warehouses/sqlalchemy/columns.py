@@ -78,7 +78,8 @@ def kind_of(python_type: type) -> Kind:
 
 def described(description: Sequence[Any], dialect: DialectName) -> Column:
     """From one item of a cursor's description: https://peps.python.org/pep-0249/#description"""
-    name, code, _, _, precision, scale, *_ = [*description, *[None] * 5]
+    name, code = description[0], description[1]
+    precision, scale = (description[4], description[5]) if len(description) > 5 else (None, None)
     kind: Kind = "other"
     native = ""
     if dialect in ("postgres", "redshift"):

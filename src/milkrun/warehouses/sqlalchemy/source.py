@@ -84,13 +84,14 @@ class SQLAlchemySource:
 
     def _url(self) -> URL:
         try:
-            url = make_url(expand(self._settings.url).strip())
-            if "@" in (url.host or ""):  # The rest of a password.
+            url = make_url(text := expand(self._settings.url).strip())
+            # SQLAlchemy ends a password at its first @, and would take the rest of it for the host.
+            if url.password is not None and text.split(":", 2)[2].count("@") > 1:
                 raise ValueError
         except (SQLAlchemyError, ValueError):  # Its message would quote the URL.
             raise MilkrunError(
                 "not a SQLAlchemy URL; write it like mssql+pymssql://user:${PASSWORD}@host/database, "
-                "with %40 for an @ in the password"
+                "with %40 for an @ in the password or after the host"
             ) from None
         for name, values in url.normalized_query.items():
             for value in values:
