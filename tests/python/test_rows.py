@@ -103,7 +103,7 @@ def source(project):
         ),
         ([time(1, 2, 3, 4)], "time64[us]", None),
         ([time(1, tzinfo=UTC)], "string", ["01:00:00+00:00"]),
-        ([timedelta(days=-1, microseconds=1), pd.Timedelta("1s")], "duration[us]", None),
+        ([timedelta(days=-1, microseconds=1), pd.Timedelta("10s")], "string", ["-86399.999999 seconds", "10 seconds"]),
         ([ID, Color.RED, Level.HIGH, ip_address("::1")], "string", [str(ID), "red", "3", "::1"]),
         ([np.int8(1), np.uint64(2**64 - 1)], "decimal128(38, 0)", [1, 2**64 - 1]),
         ([np.bool_(True), False], "bool", None),
@@ -297,14 +297,15 @@ def test_arrow_columns_become_plain_ones():
             "json": pa.array(['{"a": 1}', None], pa.json_()),
             "map": pa.array([[("k", 1)], None], pa.map_(pa.string(), pa.int8())),
             "bytes": pa.array([[b"\xff"], None]),
+            "span": pa.array([600, None], pa.duration("s")),
             "runs": pa.RunEndEncodedArray.from_arrays([1, 2], ["a", None]),
             "union": pa.UnionArray.from_sparse(pa.array([0, 0], pa.int8()), [pa.array([1, None])]),
         }
     )
     [made] = tables_of(table)
     assert [list(row.values()) for row in made.to_pylist()] == [
-        [str(ID), '{"a": 1}', '{"k":1}', '["ff"]', "a", 1],
-        [None] * 6,
+        [str(ID), '{"a": 1}', '{"k":1}', '["ff"]', "600 seconds", "a", 1],
+        [None] * 7,
     ]
     assert [field.name for field in made.schema if field.metadata] == ["json", "map", "bytes"]
 

@@ -13,6 +13,7 @@ from milkrun.tasks.python.values import is_from, type_name
 
 TABLE_BYTES = 16_000_000
 TABLE_ROWS = 50_000
+_DIGITS_OF_A_SECOND = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 # An Arrow column, or Python values where Arrow would alter them.
 _Values: TypeAlias = pa.Array | pa.ChunkedArray | list[Any]
@@ -119,8 +120,22 @@ def require_names(names: Sequence[Any]) -> None:
 
 def table_of(columns: Columns, first_row: int) -> pa.Table:
     require_names([name for name, _ in columns])
-    made = [_column(str.__str__(name), values, first_row) for name, values in columns]
+    made = [_with_durations_spelt(*_column(str.__str__(name), values, first_row)) for name, values in columns]
     return pa.Table.from_arrays([array for _, array in made], schema=pa.schema([field for field, _ in made]))
+
+
+def _with_durations_spelt(field: pa.Field, array: pa.Array) -> tuple[pa.Field, pa.Array]:
+    """Not every warehouse has a type for them, and Arrow's bare count depends on the unit that a library chose."""
+    if not types.is_duration(array.type):
+        return field, array
+    digits = _DIGITS_OF_A_SECOND[array.type.unit]
+
+    def spelt(count: int) -> str:
+        whole, part = divmod(abs(count), 10**digits)
+        return f"{'-' * (count < 0)}{whole}.{part:0{digits}}".rstrip("0").rstrip(".") + " seconds"
+
+    texts = [None if count is None else spelt(count) for count in array.cast(pa.int64()).to_pylist()]
+    return field.with_type(pa.string()), pa.array(texts, pa.string())
 
 
 def _column(name: str, values: _Values, first_row: int) -> tuple[pa.Field, pa.Array]:

@@ -13,8 +13,8 @@ def rows_of(context: TaskContext, function: str, cursor: object) -> Generator[pa
     """Runs the function, no faster than its tables are taken. Closing the generator stops it.
 
     The rows are complete only if the generator ends without a MilkrunError. Tables may differ in their columns and
-    types, and may be empty. None has a nested, dictionary or extension type. A field of JSON text has the metadata
-    {b"type": b"json"}, and a moment is in UTC.
+    types, and may be empty. None has a nested, dictionary, duration or extension type. A field of JSON text has
+    the metadata {b"type": b"json"}, and a moment is in UTC.
     """
     with closing(FunctionCall(context, function, cursor, is_source=True).streams()) as streams:
         for stream in streams:
