@@ -194,3 +194,31 @@ def test_the_examples_in_the_docs_run(project, mysql_source):
     project.settings(f"warehouses: {{default: {{type: duckdb}}, ops: {mysql_source.yaml}}}")
     project.pipeline(beside)
     assert project.run().statuses == {"copy": "succeeded", "compare": "succeeded"}
+
+
+@pytest.mark.parametrize("cursor", ["day", "id", "later"])
+def test_an_incremental_copy_takes_new_rows_and_those_with_no_cursor(project, ops, cursor):
+    project.pipeline(f"""
+        tasks:
+          copy:
+            load:
+              from: ops
+              query: select id, amount, day, id + 1 as later from orders
+              cursor: {cursor}
+              lookback: 0
+              table: orders
+              mode: merge
+              key: amount
+    """)
+    project.run("--date", "2024-03-03")
+    ops.run("update orders set amount = 7 where id = 1")
+    ops.run("insert into orders values (3, 'a', 2, '2024-03-02'), (null, 'b', 3, null)")
+    project.run("--date", "2024-03-04")
+    # The change to an old row lies before the cursor.
+    assert project.sql("select amount from orders order by 1") == [
+        ("0.25",),
+        ("1.00",),
+        ("2.00",),
+        ("3.00",),
+        ("10.50",),
+    ]
