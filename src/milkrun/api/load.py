@@ -20,7 +20,8 @@ from milkrun.tasks.load.task import load_local_files
 Paths = str | Path | Iterable[str | Path]
 
 # Each also takes a single value, as in YAML.
-_LISTS = ("key", "column_order", "null_values", "date_format", "cluster_by")
+_LISTS = ("key", "column_order", "null_values", "date_format", "cluster_by", "ignore_changes")
+_ONLY_IN_A_PIPELINE = ("native", "query", "source", "python", "cursor", "lookback", "period_column", "rules")
 
 
 def load(
@@ -54,15 +55,19 @@ def _stages_by_folder(environment: Environment) -> dict[Path, str]:
 
 
 def load_spec(table: str, keys: dict[str, Any]) -> Load:
-    known = [key for key in Load.__struct_fields__ if key not in (*Files.__struct_fields__, "native")]
+    known = [key for key in Load.__struct_fields__ if key not in (*Files.__struct_fields__, *_ONLY_IN_A_PIPELINE)]
     for key in keys:
         if key not in known:
             raise UsageError(f'unknown key "{key}"; {suggest(key, known)}')
     lists = {key: [keys[key]] for key in _LISTS if isinstance(keys.get(key), str)}
     if isinstance(decrypt := keys.get("decrypt"), dict):
         keys = keys | {"decrypt": _decrypt_keys(decrypt)}
+    if keys.get("mode") == "period":
+        raise UsageError("only a pipeline's run has a period; put this load into a pipeline")
     try:
-        spec = msgspec.convert({"table": table, **keys, **lists}, Load)
+        spec = msgspec.convert(
+            {"table": table, **keys, **lists}, Load, dec_hook=lambda unit, value: unit.read(str(value))
+        )
     except msgspec.ValidationError as error:
         raise UsageError(str(error)) from error
     if problems := [message for _, message in spec.problems_apart_from_files()]:

@@ -22,10 +22,12 @@ from milkrun.core.errors import MilkrunError, UsageError
 @click.option("--dry-run", is_flag=True, help="Show what is understood of the files, and load nothing.")
 @click.option(
     "--mode",
-    type=click.Choice(["append", "replace", "merge"]),
-    help="Add the rows (default), replace all rows, or merge by --key.",
+    type=click.Choice(["append", "replace", "merge", "history"]),
+    help="Add the rows (default), replace all rows, merge by --key, or keep each version of a --key.",
 )
-@click.option("--key", metavar="COLUMN", multiple=True, help="Identifies a row in a merge. May be repeated.")
+@click.option("--key", metavar="COLUMN", multiple=True, help="Identifies a row in a merge or history. May be repeated.")
+@click.option("--delete-missing", is_flag=True, default=None, help="Take a key that the files lack for gone.")
+@click.option("--delete-limit", metavar="N|N%", help="The most keys that may go at once. Default: 50%.")
 @click.option("--column", "columns", metavar="NAME=TYPE", multiple=True, help="Declare a type. May be repeated.")
 @click.option(
     "--on-error",
@@ -48,7 +50,7 @@ from milkrun.core.errors import MilkrunError, UsageError
     help="What a file does whose contents were loaded under another name. Default: fail.",
 )
 @click.option("--order-by", metavar="name|modified|COLUMN", help="Which row wins a merge.")
-@click.option("--allow-empty", is_flag=True, default=None, help="Let files with no rows empty the table in a replace.")
+@click.option("--allow-empty", is_flag=True, default=None, help="Let files with no rows empty the table.")
 @click.option("--ready", metavar="NAME", help="A marker that must exist beside each file, such as '{name}.done'.")
 @click.option("--reload", is_flag=True, help="Load the files again, in place of their earlier rows.")
 @file_options

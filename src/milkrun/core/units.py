@@ -92,6 +92,23 @@ class Margin:
         return self._text
 
 
+class Lookback:
+    """A stretch of a cursor's values: of time if it has a unit, and otherwise of numbers."""
+
+    example: ClassVar[str] = "10m, 2d or 1000"
+
+    def __init__(self, amount: Duration | int) -> None:
+        self.amount = amount
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        digits = text.strip().replace("_", "")
+        return cls(int(digits) if re.fullmatch(r"[0-9]{1,18}", digits) else Duration.read(text))
+
+    def __str__(self) -> str:
+        return str(self.amount)
+
+
 class Rate:
     """So many in so many seconds."""
 

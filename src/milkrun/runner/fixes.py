@@ -68,7 +68,7 @@ def _after_failure(state: State, pipeline: Pipeline, run_key: str) -> list[Fix]:
     failed = {each.task: each for each in state.runs.tasks(run_key) if each.status == "failed"}
     records = [*failed.values(), *(row for name in failed for row in state.runs.items(run_key, name))]
     if _any_needs(records, "reload"):
-        return [Fix("To load the files again, as they are now", "reload"), Fix("If you fix it in another way", "retry")]
+        return [Fix("To load the rows again, as they are now", "reload"), Fix("If you fix it in another way", "retry")]
     if _any_needs(records, "review"):
         return [Fix("To build it without sending", "build"), Fix("If you restore the state", "retry")]
     if state.undelivered.unsent_deliveries(run_key, "unknown"):

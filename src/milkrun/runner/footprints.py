@@ -7,13 +7,14 @@ from typing import Any
 from milkrun.config.bind import Use
 from milkrun.config.model.pipeline import Task
 from milkrun.config.pipelines import Pipeline
+from milkrun.config.places import place_of
 from milkrun.config.sql_files import sql_text
 from milkrun.config.templates.render import render_sql, render_text
 from milkrun.config.templates.scope import Names, Scope, is_template, scope_of
-from milkrun.config.validate.sql import dialect_of
 from milkrun.core.errors import MilkrunError
 from milkrun.core.run import Run
-from milkrun.core.sqltext import as_query, split_statements, tokens
+from milkrun.core.sql_effects import Effects
+from milkrun.core.sqltext import DialectName, as_query, split_statements, tokens
 from milkrun.core.stop import Stop
 from milkrun.core.table_ids import any_table_of, common_tables, is_named, warehouse_of
 from milkrun.resources import Resources
@@ -21,8 +22,10 @@ from milkrun.state.writes import ANY_TABLE, TableWrite, WriteKind
 from milkrun.tasks.footprint import (
     Footprint,
     Staging,
+    TableIds,
     digest_of,
     is_repeatable,
+    load_write,
     origins,
     script_writes,
     table_ids_in,
@@ -68,10 +71,12 @@ def footprints_of(resources: Resources, pipeline: Pipeline, run: Run, stop: Stop
 
 
 def _staging_tables(pipeline: Pipeline, footprints: dict[str, Footprint], load: str) -> Iterator[tuple[str, Staging]]:
-    others = {name: each for name, each in footprints.items() if not pipeline.tasks[name].load}
+    loads = {name for name, task in pipeline.tasks.items() if task.load and not task.load.query}
+    others = {name: each for name, each in footprints.items() if name not in loads and name != load}
     after, reports = pipeline.graph.descendants(load), pipeline.tasks_of_kind("report")
     for table in footprints[load].writes:
-        kinds = {name: each.writes[table] for name, each in others.items() if table in each.writes}
+        writers = {name: each for name, each in others.items() if not pipeline.tasks[name].load}
+        kinds = {name: each.writes[table] for name, each in writers.items() if table in each.writes}
         if cleaned_by := {name for name, how in kinds.items() if how not in ("add", "update")}:
             readers = {
                 name: others[name] for name in after & others.keys() if common_tables({table}, others[name].reads)
@@ -105,8 +110,7 @@ class _Survey:
         self._pipeline = pipeline
         self._task = task = pipeline.tasks[name]
         self._own_warehouse = task.warehouse or "default"
-        # Where a key stands beside a "warehouse" of its own, as a side of a reconcile does.
-        self._warehouses = {use.path[:-1]: use.text for use in uses if use.role == "warehouse"}
+        self._named_warehouses = [use for use in uses if use.role == "warehouse"]
         kind = task_kind(task.kind)
         self.footprint = footprint = Footprint(repeatable=kind.repeatable or task.sql is not None)
         self.views: dict[str, set[str]] = {}
@@ -115,8 +119,11 @@ class _Survey:
             for use in uses:
                 if use.role in _SQL_ROLES or use.role in _TABLE_ROLES:
                     self._add(use, scope)
-            if task.load:
+            if task.load and task.load.reads_files:
                 self._texts.append(self._rendered_or_raw(task.load.pattern or task.load.regex or "", scope))
+        if task.load and (task.load.python or task.load.mode == "period"):
+            self._texts.append(ascii((task.load.python, run.date, run.period, run.overrides)))
+            footprint.is_fixed = False
         if not kind.transparent:
             self._texts.append(ascii((run.date, run.period, run.overrides)))
             self._may_touch_anything(self._own_warehouse, writing=True)
@@ -129,9 +136,12 @@ class _Survey:
             footprint.repeatable = task.repeatable
 
     def _add(self, use: Use, scope: Scope) -> None:
-        warehouse = self._warehouses.get(use.path[:-1], self._own_warehouse)
+        warehouse, dialect, _, _ = place_of(
+            use, self._named_warehouses, self._pipeline.spec, self._resources.environment
+        )
         try:
-            reads = (self._add_sql if use.role in _SQL_ROLES else self._add_table)(use, scope, warehouse)
+            is_sql = use.role in _SQL_ROLES
+            reads = self._add_sql(use, scope, warehouse, dialect) if is_sql else self._add_table(use, scope, warehouse)
         except MilkrunError:  # If it is a fault, and not just a row that is still unknown, the task will tell.
             self._may_touch_anything(warehouse, writing=use.role in ("script", "table written"))
         else:
@@ -150,15 +160,15 @@ class _Survey:
         if use.role != "table written":
             return {table}
         if load and use.path[2] == "load":
-            footprint.writes[table] = "replace" if load.mode == "replace" else "add"
+            footprint.writes[table] = load_write(load)
         else:
             footprint.writes[table] = _KEY_WRITES.get(str(use.path[2]), "unknown")
             footprint.declared.append(TableWrite(table, footprint.writes[table]))
         return set()
 
-    def _add_sql(self, use: Use, scope: Scope, warehouse: str) -> set[str]:
+    def _add_sql(self, use: Use, scope: Scope, warehouse: str, dialect: DialectName) -> set[str]:
         environment, footprint = self._resources.environment, self.footprint
-        dialect, ids = dialect_of(self._pipeline.spec, self._task, environment), table_ids_in(environment, warehouse)
+        ids = table_ids_in(environment, warehouse)
         source = sql_text(environment.root, use.text)
         footprint.is_fixed &= not is_template(source)
         sql = render_sql(source, {**scope, "column": "c"}, dialect)  # type: ignore[dict-item]
@@ -187,7 +197,19 @@ class _Survey:
             footprint.reads_whole |= origins(map(ids, whole), built_from)
             self.views |= {ids(view): set(map(ids, each.reads)) for each in script for view in each.views}
         reads = {ids(name) for effects in script for name in effects.reads}
+        if use.path[2:] == ("load", "query"):
+            self._add_load_query(statements, script, ids)
         return reads - {ids(name) for effects in script for name in effects.temporary}
+
+    def _add_load_query(self, statements: list[str], script: list[Effects], ids: TableIds) -> None:
+        assert self._task.load
+        self._texts += statements
+        # What a snapshot lacks counts as gone, so it needs all the rows of its sources.
+        is_whole = self._task.load.delete_missing
+        for each in script:
+            self.footprint.reads_whole.update(
+                map(ids, each.reads if is_whole else (*each.reads_whole, *each.deduplicates))
+            )
 
     def _may_touch_anything(self, warehouse: str, *, writing: bool) -> None:
         """Unless the task's `reads` and `writes` say what it does."""

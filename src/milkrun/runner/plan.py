@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from milkrun.config.graph import Graph
-from milkrun.config.model.pipeline import Changed
 from milkrun.config.pipelines import Pipeline
 from milkrun.core.errors import UsageError, suggest
 from milkrun.core.run import ENDED_WELL
@@ -143,7 +142,7 @@ class _Planner:
         self._outdated = outdated_tasks(pipeline, footprints, history.records)
         self._checks, reports = pipeline.tasks_of_kind("check"), pipeline.tasks_of_kind("report")
         self._towards_reports = reports | self._graph.ancestors(*reports)
-        self._staging_loads = {name for name, each in footprints.items() if each.staging}
+        self._staging_loads = {name for name, each in footprints.items() if each.staging and self._reads_files(name)}
         self._decisions: dict[str, Decision] = {}
 
     def plan(self) -> Plan:
@@ -162,6 +161,10 @@ class _Planner:
         refusals = self._after_failures(running) | overwritten(self._pipeline, self._footprints, self._history, running)
         recorded = {name for name, decision in decisions.items() if decision.action not in ("keep", "omit")}
         return Plan(decisions, _part_of(self._graph, recorded), self._footprints, refusals)
+
+    def _reads_files(self, name: str) -> bool:
+        load = self._tasks[name].load
+        return bool(load and load.reads_files)
 
     def _running(self) -> set[str]:
         return {name for name, decision in self._decisions.items() if decision.action == "run"}
@@ -252,13 +255,15 @@ class _Planner:
 
     def _complete(self, name: str) -> None:
         decision, task, history = self._decisions[name], self._tasks[name], self._history
-        decision.leads_to_report = name in self._towards_reports and bool(task.report or task.sql)
+        decision.leads_to_report = name in self._towards_reports and bool(
+            task.report or task.sql or task.python or (task.load and not task.load.reads_files)
+        )
         if decision.leads_to_report:
-            own = task.warehouse or "default"
+            own = task.queried_warehouse
             decision.checks = tuple(
                 each for each in self._guards(name) if (self._tasks[each].warehouse or "default") == own
             )
-        if isinstance(task.when, Changed):
+        if task.changed_table:
             decision.counts_as_changed = self._request.options.send and any(
                 report in history.unsent for report in (name, *self._graph.descendants(name))
             )
@@ -267,7 +272,7 @@ class _Planner:
             decision.asks_when &= self._status[name] not in ("succeeded", "failed")
         lost = list(lost_writes(self._pipeline.name, name, self._footprints[name], history)) if history.writes else []
         decision.resumes_rows &= task.repeatable is False or not lost
-        if self._staging_loads and not (task.load or task.repeatable):
+        if self._staging_loads and not (self._reads_files(name) or task.repeatable):
             self._add_staging(name, decision, lost)
 
     def _add_staging(self, name: str, decision: Decision, lost: list[PastWrite]) -> None:

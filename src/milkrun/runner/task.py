@@ -74,7 +74,7 @@ class TaskExecution:
                 skipped = {row.item for row in self._runs.items(check.run.key, check.name) if row.status == "skipped"}
                 rows = _rows_by_id(replace(check, stop=attempt.stop))
                 checks += (replace(check, row=row, item=item) for item, row in rows.items() if item not in skipped)
-        own = attempt.task.warehouse or "default"
+        own = attempt.task.queried_warehouse
         tables = sorted({table for check in checks for table in check.footprint.reads if warehouse_of(table) == own})
         names = tuple(TableName(name_parts_of(table)) for table in tables) if all(map(is_named, tables)) else None
         return replace(self._context, checks=tuple(checks), checked_tables=names)
@@ -178,11 +178,10 @@ class TaskExecution:
 
 
 def _rows_by_id(context: TaskContext) -> dict[str, dict[str, Any]]:
-    rows = context.task.for_each or []
-    if isinstance(rows, str):
-        with context.warehouse(only_reads=True) as warehouse, warehouse.reading():
-            query = context.query(rows, warehouse)
-            rows = warehouse.fetch_unaltered(f"SELECT * FROM ({query}) AS each_row LIMIT {MAX_ROWS + 1}").dicts()
+    rows = context.task.for_each if isinstance(context.task.for_each, list) else []
+    if source := context.task.for_each_query:
+        with context.warehouse(source.warehouse, only_reads=True) as warehouse, warehouse.reading():
+            rows = warehouse.first_rows(context.query(source.query, warehouse), MAX_ROWS + 1).dicts()
     if len(rows) > MAX_ROWS:
         raise MilkrunError(f"for_each gives more than {MAX_ROWS:,} rows; narrow its query")
     by_id: dict[str, dict[str, Any]] = {}

@@ -29,20 +29,21 @@ def _nested(values: pa.Array) -> pa.Array:
     kind = values.type
     if types.is_struct(kind):
         keys = [msgspec.json.encode(field.name).decode() + ":" for field in kind]
-        members = [_joined(key, _json(child)) for key, child in zip(keys, values.flatten(), strict=True)]
+        members = [_joined(key, as_json(child)) for key, child in zip(keys, values.flatten(), strict=True)]
         return pc.if_else(values.is_valid(), _joined("{", pc.binary_join_element_wise(*members, ","), "}"), None)
     if types.is_map(kind):
         values = values.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
         keys, items = values.flatten().flatten()
-        parts, brackets = _joined(_quoted(as_text(keys)), ":", _json(items)), "{}"
+        parts, brackets = _joined(_quoted(as_text(keys)), ":", as_json(items)), "{}"
     else:
-        parts, brackets = _json(values.flatten()), "[]"
+        parts, brackets = as_json(values.flatten()), "[]"
     ends = pc.cumulative_sum(pc.list_value_length(values).fill_null(0)).cast(pa.int32())
     lists = pa.ListArray.from_arrays(pa.concat_arrays([pa.array([0], pa.int32()), ends]), parts, mask=values.is_null())
     return _joined(brackets[0], pc.binary_join(lists, ","), brackets[1])
 
 
-def _json(values: pa.Array) -> pa.Array:
+def as_json(values: pa.Array) -> pa.Array:
+    """NULL becomes null."""
     kind, text = values.type, as_text(values)
     if types.is_floating(kind):  # JSON has no NaN or infinity.
         text = pc.replace_substring_regex(text, r"^(nan|-?inf)$", r'"\1"')

@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec import Struct, field
 
 from milkrun.config.environment import Environment
+from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
 from milkrun.core.sql_analyzer import Analyzer
 from milkrun.core.sql_effects import Effects, Name
@@ -76,6 +77,10 @@ def table_ids_in(environment: Environment, warehouse: str) -> TableIds:
     with suppress(MilkrunError):  # Connecting will name the missing variable.
         schema = expand(getattr(settings, "schema", None) or getattr(settings, "dataset", None) or schema)
     return lambda name: table_id(warehouse, name, schema)
+
+
+def load_write(load: Load) -> WriteKind:
+    return "replace" if load.mode == "replace" else "slice" if load.mode == "period" else "add"
 
 
 def digest_of(texts: Iterable[str]) -> str:

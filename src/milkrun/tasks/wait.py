@@ -3,26 +3,21 @@
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 
-from msgspec.structs import replace
-
 from milkrun.config.model.load import Files, Wait
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
-from milkrun.core.period import Period
 from milkrun.core.text import count, shorten, some
 from milkrun.core.units import Duration
 from milkrun.core.waiting import Waiting
 from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.tasks.fresh_files import FreshFiles, Match
-from milkrun.tasks.load.discover import FileSelection, Source
+from milkrun.tasks.load.discover import FileSelection, Source, is_dated
 from milkrun.tasks.load.ledger import LoadedFile, loaded_files
 from milkrun.tasks.load.readiness import lacking, settled
 from milkrun.tasks.load.task import MOST_LISTED
 from milkrun.tasks.pauses import pausing
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
-# That much earlier, the year, quarter, month, day, weekday and time are all different.
-_LONG_AGO = timedelta(days=500, hours=1, minutes=1, seconds=1)
 
 
 def run_wait(context: TaskContext) -> TaskResult:
@@ -63,7 +58,7 @@ class _Ledgers:
 
     def of_own_loads(self) -> list[LoadedFile]:
         tasks = self._context.pipeline.tasks.values() if self._context.pipeline else ()
-        return self._read({task.warehouse or "default" for task in tasks if task.load})
+        return self._read({task.warehouse or "default" for task in tasks if task.load and task.load.reads_files})
 
     def of_any_load(self) -> list[LoadedFile]:
         return self._read({*self._files, self._context.task.warehouse or "default"})
@@ -79,7 +74,7 @@ class _AwaitedFiles:
     def __init__(self, context: TaskContext, spec: Wait, files: Files, ledgers: _Ledgers) -> None:
         self._context, self._spec, self._ledgers = context, spec, ledgers
         self.selection = FileSelection(context, files)
-        is_fresh = not _is_dated(context, str(files.pattern or files.regex)) if spec.fresh is None else spec.fresh
+        is_fresh = not is_dated(context, str(files.pattern or files.regex)) if spec.fresh is None else spec.fresh
         self._fresh = FreshFiles(context, self.selection, spec.count, ledgers.of_own_loads()) if is_fresh else None
         self.matches: list[Match] = []
         self.counted: list[Match] = []
@@ -128,16 +123,6 @@ class _AwaitedFiles:
         """A file that was loaded counts even after it has left the stage."""
         latest = {file.location: file for file in self._ledgers.of_any_load() if file.location not in present}
         return [Match.gone(path, file) for place, file in latest.items() for path in self.selection.among([place])]
-
-
-def _is_dated(context: TaskContext, template: str) -> bool:
-    """Whether a run of another time would look for other names."""
-    run, days = context.run, timedelta(days=_LONG_AGO.days)
-    other = run._replace(at=run.at - _LONG_AGO, period=Period(run.period.start - days, run.period.end - days))
-    try:
-        return replace(context, run=other).render(template) != context.render(template)
-    except MilkrunError:  # It can be filled in for one time and not for another.
-        return True
 
 
 def _wait_for_query(context: TaskContext, spec: Wait, sql: str) -> TaskResult:

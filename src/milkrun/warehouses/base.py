@@ -92,6 +92,8 @@ class Warehouse(ABC):
     has_snapshots = True
     # Whether a pipeline can be deployed into it, and then loads tables with no milkrun process.
     has_own_tasks = False
+    # Whether several statements can read what `arrow_relation` lends.
+    keeps_lent_rows = False
     # Whether it arranges a table as a StorageLayout says.
     has_layouts = False
     # An application's database, which milkrun only queries. Whatever would write raises.
@@ -208,6 +210,25 @@ class Warehouse(ABC):
         finally:
             with suppress(MilkrunError):  # It ends with the connection in any case.
                 self.execute(f"DROP TABLE {name}")
+
+    @contextmanager
+    def scratch_table(self, query: str, before: Callable[[], None] | None = None) -> Iterator[str]:
+        """The query's rows, for the changes of a transaction to read. `before` is as in ScriptWatch."""
+        name = self.dialect.name(f"_milkrun_{os.urandom(6).hex()}")
+        create = f"CREATE TEMPORARY TABLE {name} AS {query}"
+        if before:
+            self.run_script([create], ScriptWatch(before))
+        else:
+            self.execute(create)
+        try:
+            yield name
+        finally:
+            with suppress(MilkrunError):  # It ends with the connection in any case.
+                self.execute(f"DROP TABLE {name}")
+
+    def as_committed(self, table: TableName) -> AbstractContextManager[str | None]:
+        """Inside a transaction: a copy of the table with its changes so far. None if the table itself shows them."""
+        return nullcontext()
 
     @abstractmethod
     def describe(self, name: TableName) -> Table | None:

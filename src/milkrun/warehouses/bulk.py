@@ -17,7 +17,7 @@ class Bulk(ABC):
         self.warehouse = warehouse
 
     @abstractmethod
-    def _create_scratch(self, query: str) -> TableName:
+    def create_scratch(self, query: str) -> TableName:
         """A table that will not outlive a killed process for long."""
 
     @abstractmethod
@@ -47,7 +47,7 @@ class Bulk(ABC):
 
     @contextmanager
     def scratch(self, query: str) -> Iterator[TableName]:
-        table = self._create_scratch(query)
+        table = self.create_scratch(query)
         try:
             yield table
         finally:

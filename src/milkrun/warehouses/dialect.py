@@ -7,6 +7,8 @@ from types import MappingProxyType
 from milkrun.core.sqltext import DialectName, as_if_unquoted, literal, quote_name
 from milkrun.warehouses.types import ColumnType, Kind, Table, TableName
 
+_JSON_TYPES = ("JSON", "JSONB", "VARIANT", "OBJECT", "ARRAY")
+
 
 class Dialect(ABC):
     id: DialectName
@@ -19,6 +21,8 @@ class Dialect(ABC):
     computed_once = ""
     # Whether a window with no order streams the rows, and so can stop early, without sorting them or charging for them.
     streams_windows = False
+    # The type of a decimal with any number of digits, if it has one.
+    unlimited_decimal: ColumnType | None = None
     # The kinds that it cannot group, or find the least of.
     counted_as_text: tuple[Kind, ...] = ("nested", "boolean")
 
@@ -57,6 +61,14 @@ class Dialect(ABC):
     def cast(self, expression: str, column_type: ColumnType) -> str:
         """To a type that holds the value unchanged."""
         return f"CAST({expression} AS {self.type_name(column_type)})"
+
+    def holds_json(self, column_type: ColumnType) -> bool:
+        """Whether `from_text` fills such a column from JSON text."""
+        return column_type.kind in ("nested", "other") and self.type_name(column_type).upper() in _JSON_TYPES
+
+    def from_text(self, expression: str, column_type: ColumnType) -> str:
+        """For a type that Arrow brings as text, such as JSON or a UUID."""
+        return self.cast(expression, column_type)
 
     def widened(self, before: ColumnType, wanted: ColumnType) -> ColumnType:
         """The type that a column takes to hold what `wanted` does. A roomier one may spare the table a rewrite."""

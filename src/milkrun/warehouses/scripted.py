@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from milkrun.core.errors import MilkrunError, Stopped
 from milkrun.core.sqltext import first_word
+from milkrun.warehouses.bulk import bulk_of
 from milkrun.warehouses.remote import RemoteWarehouse, arrow_type_of
 from milkrun.warehouses.types import Column, ColumnType, Table, TableName, find_column
 
@@ -96,6 +98,33 @@ class ScriptedWarehouse(RemoteWarehouse):
         finally:
             if self._held_back is None:
                 self._tidy()
+
+    @contextmanager
+    def scratch_table(self, query: str, before: Callable[[], None] | None = None) -> Iterator[str]:
+        if before:
+            before()
+        name = self.dialect.table(bulk_of(self).create_scratch(query))
+        try:
+            yield name
+        finally:
+            self._tidying.append(lambda: self._execute_now(f"DROP TABLE IF EXISTS {name}"))
+            if self._held_back is None:
+                self._tidy()
+
+    @contextmanager
+    def as_committed(self, table: TableName) -> Iterator[str]:
+        name, held_back = self.dialect.table(table), self._held_back
+        changes = re.compile(rf"\s*(INSERT INTO|UPDATE|DELETE FROM|MERGE INTO) {re.escape(name)}\s")
+        mention = re.compile(rf"\b((?:INTO|UPDATE|FROM|JOIN) ){re.escape(name)}(?![.\w])")
+        with self.scratch_table(f"SELECT * FROM {name}") as copy:
+            for statement in filter(changes.match, held_back or ()):
+                self._execute_now(mention.sub(lambda found: found[1] + copy, statement))
+            self._held_back = None  # The caller may fill temporary tables of its own.
+            tidying, self._tidying = self._tidying, []
+            try:
+                yield copy
+            finally:
+                self._held_back, self._tidying = held_back, tidying
 
     def insert_rows(self, table: TableName, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         if sum(map(len, self._inserts(table, columns, rows))) <= _MOST_CHARACTERS_OF_ROWS:

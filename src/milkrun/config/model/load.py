@@ -6,6 +6,7 @@ from itertools import combinations
 from pathlib import PurePosixPath
 from typing import Literal
 
+from msgspec import field
 from msgspec.structs import replace
 
 from milkrun.config.model.base import (
@@ -19,14 +20,16 @@ from milkrun.config.model.base import (
     StageName,
     TableWritten,
     Template,
+    WarehouseName,
     default,
     exactly_one,
 )
-from milkrun.config.model.openpgp import Decrypt
+from milkrun.config.model.openpgp import Decrypt, without_pgp_ending
+from milkrun.config.model.quality import Check, Rule
 from milkrun.core.control_text import ControlText
 from milkrun.core.dateformats import EXCEL, date_pattern, read_differently
 from milkrun.core.errors import suggest
-from milkrun.core.units import Duration
+from milkrun.core.units import Duration, Lookback, Margin
 
 # The most digits that a decimal holds on DuckDB and Snowflake, and in Arrow's decimal128.
 MOST_DIGITS = 38
@@ -103,6 +106,7 @@ def companion_of(path: str, template: str) -> str:
 
 def format_of_pattern(pattern: str) -> tuple[str | None, bool | None]:
     """The format of the files that match, and whether they are zip archives. None for what it leaves open."""
+    pattern = without_pgp_ending(pattern)
     compression = COMPRESSIONS.get(ending_of(pattern))
     if compression == "zip":
         return None, True
@@ -173,32 +177,65 @@ class Wait(Files, kw_only=True):
                 yield key, f'"{key}" has no effect beside "sql"; remove it'
 
 
-class Load(Files, kw_only=True):
-    """Loads files into a table."""
+_FOR_EVERY_SOURCE = (
+    "query", "source", "python", "table", "mode", "key", "period_column", "ignore_changes", "delete_missing",
+    "delete_limit", "cursor", "lookback", "rules", "columns", "new_columns", "order_by", "allow_empty", "partition_by",
+    "partition_every", "cluster_by",
+)  # fmt: skip
+_MODES_OF_KEYS = {
+    **dict.fromkeys(("key", "order_by", "delete_missing"), ("merge", "history")),
+    "period_column": ("period",),
+    "ignore_changes": ("history",),
+    "cursor": ("append", "merge", "history"),
+}
 
+
+class Load(Files, kw_only=True):
+    """Fills a table from files, a query or a Python function."""
+
+    query: Query | None = None
+    """In place of files: a query, or a `.sql` file, that gives the rows."""
+    source: WarehouseName | None = field(default=None, name="from")
+    """The warehouse or database that `query` runs on. Default: the task's own."""
     python: FunctionName | None = None
     """In place of files: a function in the project that gives the rows, as `module:function`."""
     table: TableWritten
     """The table to fill. It and its schema are created when missing."""
-    mode: Literal["append", "replace", "merge"] = "append"
-    """`append` adds new files, `replace` loads every match in place of all rows, `merge` updates rows by `key`."""
-    key: list[str] = []
-    """The columns that identify a row in a merge."""
+    mode: Literal["append", "replace", "merge", "period", "history"] = "append"
+    """`append` adds rows once, `replace` takes the place of all rows, `merge` updates rows by `key`, `period` takes
+    the place of the run's period, and `history` keeps each version of a `key`."""
+    key: list[Template] = []
+    """The columns that identify a row, in the modes `merge` and `history`."""
+    period_column: Template | None = None
+    """In the mode `period`: the date or timestamp column that says which period a row is in."""
+    ignore_changes: list[str] = []
+    """In the mode `history`: columns whose changes start no new version, such as the time of an export."""
+    delete_missing: bool = False
+    """In a `merge` or `history`: whether the source has all rows each time, so that a key that it lacks has gone."""
+    delete_limit: Margin | None = None
+    """The most keys that `delete_missing` takes away at once: a count, or a share of them. Default: `50%`."""
+    cursor: Template | None = None
+    """For a query or function: a column that rises when a row is added or changed. Only newer rows are then read."""
+    lookback: Lookback | None = None
+    """How far behind the cursor to start, for rows that commit late: a duration, or a count for a cursor that is a
+    number. Default: `15m` or `1000` for a query, and nothing for a function."""
+    rules: list[Rule] = []
+    """Rules for the table as it would be after the load. If one fails, nothing is published."""
     columns: dict[str, str] = {}
     """Declared types by column name, such as `{zip: text}`. The others are inferred."""
     on_error: Literal["abort", "skip_file", "continue"] = "abort"
     """What a bad row does: `abort` the load, leave its file out, or go to `milkrun.rejects` with `continue`."""
-    new_columns: Literal["add", "fail", "ignore"] = "add"
-    """What becomes of a column that the table does not have."""
+    new_columns: Literal["add", "fail", "ignore"] | None = None
+    """What becomes of a column that the table does not have. Default: `add` for files, else `fail`."""
     on_change: Literal["fail", "replace", "append", "skip"] | None = None
     """In the mode `append`: what a loaded file with new contents does. Default: `fail`."""
     duplicates: Literal["fail", "skip", "load"] | None = None
-    """What a file with rows does whose contents were loaded under another name. Not for a merge. Default: `fail`."""
+    """What a file with rows does whose contents were loaded under another name. Not beside a `key`. Default: `fail`."""
     order_by: str | None = None
     """Which row wins a merge: that of the last file by `name` or by `modified` time, or that with the highest value
     in a column. Default: the newer file, if names and times leave no doubt."""
     allow_empty: bool = False
-    """Whether files with no rows may empty the table in the mode `replace`."""
+    """Whether a source with no rows may empty the table, or its period."""
     ready: str | None = None
     """A marker that must exist before a file is read, such as `{name}.done` or `{stem}.ok`."""
     purge: bool = False
@@ -267,6 +304,36 @@ class Load(Files, kw_only=True):
     def __post_init__(self) -> None:
         if self.delimiter in ("\\t", "tab"):
             self.delimiter = "\t"
+        if self.reads_files:
+            self.new_columns = self.new_columns or "add"
+
+    @property
+    def reads_files(self) -> bool:
+        return self.query is None and self.python is None
+
+    @property
+    def has_key(self) -> bool:
+        return self.mode in ("merge", "history")
+
+    @property
+    def takes_every_match(self) -> bool:
+        """Whether all matching files are read each time, and not only the new ones."""
+        return self.mode in ("replace", "period")
+
+    @property
+    def takes_snapshots(self) -> bool:
+        """Whether its rows tell how things stood at one time."""
+        return self.mode == "history" or self.delete_missing
+
+    @property
+    def removes_others(self) -> bool:
+        """Whether it takes away rows that its own source does not have."""
+        return self.takes_every_match or self.delete_missing
+
+    @property
+    def all_at_once(self) -> str:
+        """Advice in place of several loads that would take away each other's rows."""
+        return "match all files in one pattern" if self.reads_files else "give all rows in one query or function"
 
     @property
     def part(self) -> dict[str, str]:
@@ -285,9 +352,61 @@ class Load(Files, kw_only=True):
         return next((mark for name, mark in self.decimal.items() if name.lower() == column.lower()), None)
 
     def problems(self) -> Problems:
-        yield from exactly_one(self, "pattern", "regex")
-        yield from super().problems()
+        yield from exactly_one(self, "pattern", "regex", "query", "python")
+        yield from self._source_problems()
+        if self.reads_files:
+            yield from super().problems()
         yield from self.problems_apart_from_files()
+
+    def _source_problems(self) -> Problems:
+        if self.source is not None and self.query is None:
+            yield "from", '"from" names the warehouse that a "query" runs on; add the query, or remove it'
+        if self.reads_files:
+            if self.cursor:
+                yield "cursor", '"cursor" is for a query or a function; each file loads once without it'
+            return
+        plain = Load(table="")
+        for key in self.__struct_fields__:
+            if key not in _FOR_EVERY_SOURCE and getattr(self, key) != getattr(plain, key):
+                yield key, f'"{key}" is only for files; remove it'
+
+    def _mode_problems(self) -> Problems:
+        mode = self.mode
+        if self.has_key and not self.key:
+            yield "mode", f'a {mode} needs a "key": the column or columns that identify a row'
+        if mode == "period" and not self.period_column:
+            yield "mode", 'the mode period needs "period_column": the column that holds the date or time of a row'
+        for key, modes in _MODES_OF_KEYS.items():
+            if getattr(self, key) and mode not in modes:
+                wanted = " or ".join(modes)
+                yield key, f'"{key}" has no effect unless the mode is {wanted}; set the mode, or remove the key'
+        if self.on_change and mode != "append":
+            yield "on_change", f'"on_change" is for the mode append; a {mode} takes a changed file anyway'
+        if self.duplicates and self.has_key:
+            yield "duplicates", f'"duplicates" has no effect in a {mode}, where a copy doubles no row; remove the key'
+        if self.allow_empty and not self.removes_others:
+            yield "allow_empty", '"allow_empty" has no effect unless the mode is replace or period, or rows are deleted'
+        for key, needed in {"delete_limit": "delete_missing", "lookback": "cursor"}.items():
+            if getattr(self, key) is not None and not getattr(self, needed):
+                yield key, f'"{key}" has no effect without "{needed}"; add that, or remove it'
+        if self.delete_missing and self.cursor:
+            yield "delete_missing", 'a "cursor" reads only some rows, and the others would count as gone; keep one'
+        if self.delete_missing and self.on_error != "abort":
+            yield "on_error", 'a row that is left out would count as gone; remove "on_error" or "delete_missing"'
+        if self.reads_files and self.takes_snapshots and self.order_by in ("name", "modified"):
+            yield (
+                "order_by",
+                'snapshots are ordered by the dates in their names; "order_by" takes a column here',
+            )
+        for name in {*map(str.lower, self.ignore_changes)} & {*map(str.lower, self.key)}:
+            yield "ignore_changes", f'"{name}" is part of the key; remove it here'
+        if self.rules:
+            yield from Check(rules=self.rules, table=self.table).problems()
+        if any(rule.into for rule in self.rules):
+            yield (
+                "rules",
+                'a failed load writes nothing, so its rules take no "into"; load a staging table and check that',
+            )
 
     def keys_without_effect(self, kind: str | None, *, is_zip: bool | None) -> Problems:
         """On a file of this format. None stands for what is not known yet."""
@@ -301,17 +420,7 @@ class Load(Files, kw_only=True):
     def problems_apart_from_files(self) -> Problems:
         kind, is_zip = format_of_pattern(self.pattern or "")
         yield from self.keys_without_effect(self.format or kind, is_zip=is_zip)
-        if self.mode == "merge" and not self.key:
-            yield "mode", 'a merge needs a "key": the column or columns that identify a row'
-        if self.key and self.mode != "merge":
-            yield "key", '"key" has no effect unless the mode is merge; set the mode, or remove the key'
-        if self.on_change and self.mode != "append":
-            yield "on_change", f'"on_change" is for the mode append; a {self.mode} takes a changed file anyway'
-        if self.duplicates and self.mode == "merge":
-            yield "duplicates", '"duplicates" has no effect in a merge, where a copy doubles no row; remove the key'
-        for key, mode in {"order_by": "merge", "allow_empty": "replace"}.items():
-            if getattr(self, key) and self.mode != mode:
-                yield key, f'"{key}" has no effect unless the mode is {mode}; set the mode, or remove the key'
+        yield from self._mode_problems()
         if self.format == "fixed" and not self.widths:
             yield "format", 'fixed-width text needs "widths", such as {code: 4, city: 20}'
         if self.widths and self.format != "fixed":

@@ -48,9 +48,6 @@ class When(Model, kw_only=True):
         yield from exactly_one(self, "changed", "sql")
 
 
-Changed = When
-
-
 class Task(Model, kw_only=True):
     """One step: exactly one of wait, load, sql, profile, check, report, command and python."""
 
@@ -113,6 +110,11 @@ class Task(Model, kw_only=True):
     @property
     def changed_table(self) -> str | None:
         return self.when.changed if isinstance(self.when, When) else None
+
+    @property
+    def queried_warehouse(self) -> str:
+        """Where its own query runs."""
+        return (self.load and self.load.source) or self.warehouse or "default"
 
     @property
     def for_each_query(self) -> Side | None:

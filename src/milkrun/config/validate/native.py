@@ -36,7 +36,7 @@ _REPORT_KEYS = {"native", "query", "stage", "path", "name", "if_empty", "csv", "
 def native_problems(task: Task, environment: Environment, dialect: DialectName) -> _Found:
     """With paths that start at the task."""
     spec = task.load or task.report
-    if spec is None or not spec.native:
+    if spec is None or not spec.native or (task.load and not task.load.reads_files):
         return
     on_snowflake = isinstance(environment.warehouses.get(task.warehouse or "default"), SnowflakeSettings)
     found = _load(spec, on_snowflake=on_snowflake) if isinstance(spec, Load) else _report(spec, environment, dialect)
@@ -80,6 +80,8 @@ def _refused(model: Model, plain: Model, honoured: set[str], *under: str) -> _Fo
 def _load(load: Load, *, on_snowflake: bool) -> _Found:
     honoured = _LOAD_KEYS | {key for key, value in AGREEING_LOAD_KEYS.items() if getattr(load, key) == value}
     yield from _refused(load, Load(table=""), honoured | SNOWFLAKE_READING_KEYS if on_snowflake else honoured)
+    if load.mode == "history":
+        yield ("mode",), 'the mode history cannot be honoured with "native: true"; load a staging table, and query that'
     if on_snowflake:
         yield from reading_problems(load)
     ending = re.search(r"\.(jsonl?|ndjson|parquet|xls[xmb]?|ods|zip)(\.\w+)?$", load.pattern or "", re.IGNORECASE)

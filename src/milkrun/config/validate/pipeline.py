@@ -28,12 +28,18 @@ def load_problems(spec: PipelineFile, graph: Graph) -> Iterator[tuple[KeyPath, s
     tasks = spec.tasks
     loads = {name: task.load for name, task in tasks.items() if task.load}
     for name, load in loads.items():
-        if load.mode == "replace" and tasks[name].for_each is not None and not uses_row(load.table):
+        if load.removes_others and tasks[name].for_each is not None and not uses_row(load.table):
             message = 'each row would replace what the row before it loaded; put {{ row.… }} in "table"'
-            yield ("tasks", name, "load", "table"), f'{message}, or drop "for_each" and match all files in one pattern'
+            yield ("tasks", name, "load", "table"), f'{message}, or drop "for_each" and {load.all_at_once}'
     for (first, earlier), (name, load) in permutations(loads.items(), 2):
+        same_table = (earlier.table.lower(), tasks[first].warehouse) == (load.table.lower(), tasks[name].warehouse)
+        # Files in the mode replace start the ledger again, so the other load's files come back.
+        removes = load.removes_others and not (load.mode == "replace" and load.reads_files and earlier.reads_files)
+        if same_table and removes and not uses_row(load.table) and tasks[first].when is tasks[name].when is None:
+            message = f'this would take away the rows that "{first}" loads into the same table'
+            yield ("tasks", name, "load", "table"), f"{message}; give each a table, and union them in a sql task"
         rows_differ = uses_row(load.pattern or load.regex or "") and tasks[first].for_each != tasks[name].for_each
-        if _files(earlier) != _files(load) or rows_differ:
+        if not load.reads_files or _files(earlier) != _files(load) or rows_differ:
             continue
         if load.purge and not _only_after(spec, graph, name, first):
             message = (
@@ -41,7 +47,6 @@ def load_problems(spec: PipelineFile, graph: Graph) -> Iterator[tuple[KeyPath, s
                 'and put that "after" the others, with no "always" on the way'
             )
             yield ("tasks", name, "load", "purge"), message
-        same_table = (earlier.table.lower(), tasks[first].warehouse) == (load.table.lower(), tasks[name].warehouse)
         if same_table and earlier.part != load.part and first < name:
             message = f'"{first}" loads another part of the same files into this table, and a table takes a file once'
             yield ("tasks", name, "load", "table"), f"{message}; give each part a table, and union them in a sql task"

@@ -77,6 +77,10 @@ def evaluate(rules: list[Rule], checking: CheckContext) -> list[RuleResult]:
     with closing(checking):
         by_rule = _evaluated(rules, checking)
         results = [outcome for outcomes in by_rule for outcome in _kept(outcomes, checking)]
+    return labelled(results, checking)
+
+
+def labelled(results: list[RuleResult], checking: CheckContext) -> list[RuleResult]:
     labels = distinct_labels([(each.rule, each.label) for each in results], checking.spec)
     return [each._replace(label=label) for each, label in zip(results, labels, strict=True)]
 

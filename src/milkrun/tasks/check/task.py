@@ -15,6 +15,7 @@ from milkrun.tasks.check.rules.reconcile import DESCRIPTION
 from milkrun.tasks.check.samples import sample_line
 from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.tasks.results import CHECKS_TABLE, ResultColumns, replace_results
+from milkrun.warehouses.base import Warehouse
 
 LAYOUT: ResultColumns = {
     "table_name": "text",
@@ -36,12 +37,21 @@ _LONGEST_QUERY_IN_A_MESSAGE = 400
 def run_check(context: TaskContext) -> TaskResult:
     spec = context.task.check
     assert spec
-    table = spec.table and context.render(spec.table)
     with context.warehouse() as warehouse:
         outcomes = evaluate(spec.rules, CheckContext(context, warehouse, spec))
-        results = [{"table_name": table, **_result(outcome, spec, context)} for outcome in outcomes]
-        replace_results(context, warehouse, warehouse.own(CHECKS_TABLE), LAYOUT, results)
-    result = _verdict(results, f" on {table}" if table else "")
+        store_outcomes(outcomes, spec, context, warehouse)
+    return verdict_on(outcomes, spec, context)
+
+
+def store_outcomes(outcomes: list[RuleResult], spec: Check, context: TaskContext, warehouse: Warehouse) -> None:
+    results = [_result(outcome, spec, context) for outcome in outcomes]
+    replace_results(context, warehouse, warehouse.own(CHECKS_TABLE), LAYOUT, results)
+
+
+def verdict_on(outcomes: list[RuleResult], spec: Check, context: TaskContext) -> TaskResult:
+    """Raises if a rule that matters is broken."""
+    on_table = f" on {context.render(spec.table)}" if spec.table else ""
+    result = _verdict([_result(outcome, spec, context) for outcome in outcomes], on_table)
     result.warnings += [f"{outcome.label}: {outcome.finding.remark}" for outcome in outcomes if outcome.finding.remark]
     return result
 
@@ -55,6 +65,7 @@ def _result(outcome: RuleResult, spec: Check, context: TaskContext) -> dict[str,
     finding = outcome.finding
     severity = "error" if outcome.blocks else outcome.rule.severity or spec.severity
     return {
+        "table_name": spec.table and context.render(spec.table),
         "rule": outcome.label,
         "kind": outcome.rule.kind,
         "severity": severity,
@@ -68,6 +79,7 @@ def _result(outcome: RuleResult, spec: Check, context: TaskContext) -> dict[str,
         "into": outcome.kept_in,
         "query": outcome.query,
         "command": _command(outcome, context),
+        **({"of_a_load": True} if context.task.load else {}),
     }
 
 
@@ -112,6 +124,8 @@ def _explained(results: Iterable[dict[str, Any]]) -> list[str]:
 def _way_to_all_rows(result: dict[str, Any]) -> str:
     if result["into"]:
         return f"all failing rows are in the table {result['into']}"
+    if result.get("of_a_load"):
+        return 'to look at all failing rows, load them into another table without "rules"'
     if result["command"]:
         return f"to list all failing rows: {result['command']}"
     shown = "; their query is on the run's page, and in the JSON result" if result["query"] else ""

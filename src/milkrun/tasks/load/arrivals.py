@@ -63,7 +63,8 @@ class LoadPlan:
 
     def make(self, sources: Sequence[Source], scratch: Path) -> None:
         unknown = []
-        for source in without_outdated(self._spec, sources, list(self._by_name.values())):
+        earlier_files = [] if self._context.options.reload else list(self._by_name.values())
+        for source in without_outdated(self._spec, sources, earlier_files):
             known = self._latest(source)
             looks_loaded = known and (known.version, known.part) == (source.file.version, self._part)
             # A version can miss a change, so nothing is ever purged on its word alone.
@@ -94,7 +95,7 @@ class LoadPlan:
         # What an interrupted purge has left is only a part of the files that make up the table.
         left_over = self._spec.purge and known.purge == "due"
         is_asked = self._context.options.reload and known.file not in self._not_reloaded
-        return is_asked or (self._spec.mode == "replace" and not left_over)
+        return is_asked or (self._spec.takes_every_match and not left_over)
 
     def _classify(self, source: Source, path: Path, digest: str) -> None:
         spec = self._spec
@@ -136,7 +137,7 @@ class LoadPlan:
                     needs_reload=True,
                 )
         appends = spec.on_change == "append" and not self._context.options.reload
-        is_another_file = known and (known.purge == "done" or appends) and spec.mode != "replace"
+        is_another_file = known and (known.purge == "done" or appends) and not spec.takes_every_match
         replaced = same or (None if is_another_file else known)
         name = replaced.file if replaced else self._free_name(source, from_the_same_place=known is not None)
         self.arrivals.append(Arrival(source, path, seen._replace(file=name), replaced is not None))

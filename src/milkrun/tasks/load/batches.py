@@ -9,11 +9,11 @@ import pyarrow as pa
 from milkrun.config.model.load import Load
 from milkrun.core.stop import Stop
 from milkrun.tasks.load.advice import Advice
+from milkrun.tasks.load.target import FILE_COLUMN as FILE_COLUMN
+from milkrun.tasks.load.target import FILE_NUMBER as FILE_NUMBER
+from milkrun.tasks.load.target import LINE as LINE
 from milkrun.tasks.load.values.text import bytes_of
 
-# Beside the file's own columns, each row carries its file (a position in the load) and its physical line.
-FILE_NUMBER, LINE = "_milkrun_file", "_milkrun_line"
-FILE_COLUMN = "_file"
 RESERVED = (FILE_COLUMN, FILE_NUMBER, LINE)
 
 # The separator of a CSV file: a semicolon hints at decimal commas, and rejects are written with it.

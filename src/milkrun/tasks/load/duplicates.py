@@ -22,7 +22,7 @@ def without_duplicates(
     spec: Load, known: Sequence[LedgerEntry], arrivals: Sequence[Arrival]
 ) -> tuple[list[Arrival], list[Duplicate]]:
     """The files to read, and those to skip. Whether two new ones have rows is not known yet: see `refuse_twins`."""
-    if spec.mode == "merge" or spec.duplicates == "load":
+    if spec.has_key or spec.duplicates == "load":
         return list(arrivals), []
     with_rows = {entry.file: entry for entry in known if entry.row_count and spec.mode == "append"}
     arriving = {arrival.entry.file for arrival in arrivals}
@@ -66,7 +66,7 @@ def refuse_stale_copies(spec: Load, known: Sequence[LedgerEntry], plan: LoadPlan
 
 def refuse_twins(spec: Load, known: Sequence[LedgerEntry], read: Sequence[LedgerEntry]) -> None:
     """What shows only once the rows of a load's files are counted."""
-    if spec.mode == "merge" or spec.duplicates == "load":
+    if spec.has_key or spec.duplicates == "load":
         return
     first: dict[tuple[str, str], str] = {}
     for entry in read:

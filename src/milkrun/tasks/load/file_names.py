@@ -84,6 +84,11 @@ class FeedNames:
         """Equal for names that differ only in their numbers."""
         return self._numbers[name][0]
 
+    def readings(self, name: str) -> set[tuple[date, str]]:
+        """What the last date in the name may be, with the digits of its time. One with a short year may be an id."""
+        kind, readings = self._dates[name]
+        return {moments[-1] for moments in readings.values()} if kind < 2 else set()
+
     def compare(self, one: str, other: str) -> NameOrder:
         (kind, readings), (other_kind, other_readings) = self._dates[one], self._dates[other]
         if kind == other_kind:

@@ -16,6 +16,7 @@ from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import FILE_COLUMN, FILE_NUMBER, LINE
 from milkrun.tasks.load.file_order import FileAge, FileOrder
 from milkrun.tasks.load.ledger import Ledger, LedgerEntry
+from milkrun.tasks.load.modes.upsert import merge_statement
 from milkrun.tasks.load.target import Target
 from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.types import Column, find_column
@@ -93,17 +94,12 @@ class Merger:
                 raise MilkrunError(f'a file lacks the column "{self._rank_by}", which "order_by" names; add it there')
             rank = self._name(self._rank_by)
             latest_first = f"{rank} DESC NULLS LAST, {latest_first}"
-            is_newer = f"AND (present.{present[rank]} IS NULL OR arrived.{rank} >= present.{present[rank]})"
-        changes = ", ".join(f"{own} = arrived.{column}" for column, own in present.items())
-        return f"""MERGE INTO {self._table} AS present USING (
-                SELECT * FROM (
-                    SELECT *, row_number() OVER (PARTITION BY {self._partition()} ORDER BY {latest_first})
-                        AS _milkrun_rank FROM {relation}
-                ) AS ranked WHERE _milkrun_rank = 1 {only}
-            ) AS arrived ON {self._same_key("present", "arrived")}
-            WHEN MATCHED {is_newer} THEN UPDATE SET {changes}
-            WHEN NOT MATCHED THEN INSERT ({", ".join(present.values())})
-                VALUES ({", ".join(f"arrived.{column}" for column in present)})"""
+            is_newer = f"(present.{present[rank]} IS NULL OR arrived.{rank} >= present.{present[rank]})"
+        latest = f"""(SELECT * FROM (
+                SELECT *, row_number() OVER (PARTITION BY {self._partition()} ORDER BY {latest_first})
+                    AS _milkrun_rank FROM {relation}
+            ) AS ranked WHERE _milkrun_rank = 1 {only})"""
+        return merge_statement(self._table, latest, self._same_key("present", "arrived"), present, is_newer)
 
     def _partition(self) -> str:
         return ", ".join(self._target.dialect.partition_key(self._name(name), kind) for name, kind in self._keys)

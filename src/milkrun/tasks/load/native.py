@@ -1,7 +1,6 @@
 """`native: true`: the warehouse reads the files itself, as text, and SQL proves each value before one commit."""
 
 from contextlib import nullcontext
-from pathlib import Path
 
 from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError, Stopped
@@ -22,7 +21,7 @@ _TEXT, _INTEGER = ColumnType("text"), ColumnType("integer")
 
 
 def transfer(
-    context: TaskContext, spec: Load, target: Target, known: list[LedgerEntry], arrivals: list[Arrival], scratch: Path
+    context: TaskContext, spec: Load, target: Target, known: list[LedgerEntry], arrivals: list[Arrival]
 ) -> Transferred:
     columns = filled_columns(spec, target)
     with context.warehouse() as warehouse:

@@ -34,7 +34,7 @@ def plan_columns(context: TaskContext, spec: Load, target: Target, reading: Pars
         if key in names and reading.evidence[key].after_point:  # As numbers, the keys 1.1 and 1.10 would be one.
             reading.evidence[key] = TEXT
             reading.spellings.load_as_written(key)
-    columns = {key: _planned(context, target, name, reading.evidence[key]) for key, name in names.items()}
+    columns = {key: planned_column(context, target, name, reading.evidence[key]) for key, name in names.items()}
     if target.existing and (added := [names[key] for key in names if key not in target.columns]):
         warnings.append(f"added to {target.name}: {_listed(added)}")
     for key, column in columns.items():
@@ -86,7 +86,7 @@ def _listed(names: list[str]) -> str:
     return some([f'"{name}"' for name in names])
 
 
-def _planned(context: TaskContext, target: Target, name: str, evidence: Evidence) -> TargetColumn:
+def planned_column(context: TaskContext, target: Target, name: str, evidence: Evidence) -> TargetColumn:
     column = target.columns.get(name.lower())
     name = target.dialect.new_name(name) if column is None else column.name
     if column is None and name.lower() in target.declared:

@@ -14,6 +14,8 @@ from milkrun.core.unnamed_files import FilePart, append, unnamed_file
 MEMORY_BUDGET = 256 << 20
 # A file's space is freed once all its batches are drained, but each file stays open until then. So they grow.
 _SMALLEST_FILE, _FILE_SHARE = 64 << 20, 8
+_ROW_GROUP = 122_880
+_LARGEST_BATCH = 64 << 20
 
 
 class _SpilledBatch(NamedTuple):
@@ -23,7 +25,8 @@ class _SpilledBatch(NamedTuple):
 
 
 class Spool:
-    def __init__(self, folder: Path, stop: Stop) -> None:
+    def __init__(self, folder: Path, stop: Stop, budget: int | None = None) -> None:
+        self._budget = budget or MEMORY_BUDGET
         self._folder = folder
         self._stop = stop
         self._kept: list[pa.Table | _SpilledBatch] = []
@@ -33,7 +36,7 @@ class Spool:
 
     def add(self, table: pa.Table) -> None:
         self._bytes += table.get_total_buffer_size()
-        self._kept.append(table if self._bytes <= MEMORY_BUDGET else self._written(table))
+        self._kept.append(table if self._bytes <= self._budget else self._written(table))
         self.schemas.append(table.schema)
 
     def __iter__(self) -> Iterator[pa.Table]:
@@ -68,6 +71,18 @@ class Spool:
         except OSError as error:
             raise MilkrunError(f"cannot keep rows in {self._folder}: {error}; free some space") from error
         return spilled
+
+
+def in_row_groups(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Each in one piece. DuckDB can compress whole row groups side by side, without moving rows again."""
+    waiting = None
+    for table in tables:
+        waiting = table if waiting is None else pa.concat_tables([waiting, table])
+        while len(waiting) >= _ROW_GROUP or (len(waiting) and waiting.nbytes > _LARGEST_BATCH):
+            yield waiting[:_ROW_GROUP].combine_chunks()
+            waiting = waiting[_ROW_GROUP:]
+    if waiting is not None and len(waiting):
+        yield waiting.combine_chunks()
 
 
 def _read(kept: pa.Table | _SpilledBatch) -> pa.Table:

@@ -9,6 +9,13 @@ from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.dialect import Dialect
 from milkrun.warehouses.types import ColumnType, Kind, Table, TableName
 
+# The columns that tell where a row is from: a file, or in the mode append a run of a query or a function.
+FILE_COLUMN, RUN_COLUMN = MARKS = "_file", "_run"
+# In the mode history: when a version began to hold, and when it ceased to.
+VALIDITY = "_valid_from", "_valid_to"
+# Beside its own columns, a row on its way carries its file (a position in the load) and its physical line.
+FILE_NUMBER, LINE = "_milkrun_file", "_milkrun_line"
+
 # "empty" is an inferred column that has had no value yet, and is text only for want of one.
 Origin = Literal["declared", "inferred", "empty"]
 
@@ -29,7 +36,7 @@ class Target(NamedTuple):
     name: TableName
     dialect: Dialect
     existing: Table | None
-    # Both by name in lower case.
+    # Both by name in lower case. Those of VALIDITY are left out, where milkrun fills them.
     columns: dict[str, TargetColumn]
     declared: dict[str, ColumnType]
     # Those of a table or a column that was dropped are forgotten.
@@ -76,6 +83,12 @@ def read_target(warehouse: Warehouse, name: TableName, spec: Load) -> Target:
             if not (to_text and target.may_become_text(key)):
                 _require_type(target, column, wanted)
                 target.columns[key] = column
+    for key in VALIDITY if table and spec.mode == "history" else ():
+        if key not in target.columns or target.columns.pop(key).type.kind != "timestamptz":
+            raise MilkrunError(
+                f"{name} exists, but has no column {key} that is a timestamp with a time zone; load the history "
+                f"into a new table, or add {' and '.join(VALIDITY)} and fill them"
+            )
     return target
 
 

@@ -3,32 +3,43 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from milkrun.config.model.load import Load
+from milkrun.config.templates.scope import is_template
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count, some
 from milkrun.core.units import Duration
-from milkrun.core.waiting import Waiting
-from milkrun.state.writes import EVER, TableWrite, WriteKind
 from milkrun.tasks.context import TaskContext, TaskResult
-from milkrun.tasks.footprint import table_ids_in
 from milkrun.tasks.load.arrivals import Arrival, LoadPlan, NativeLoadPlan
+from milkrun.tasks.load.audit import Audit
 from milkrun.tasks.load.discover import FileSelection, Source, local_sources
 from milkrun.tasks.load.duplicates import Duplicate, refuse_stale_copies, without_duplicates
 from milkrun.tasks.load.file_order import FileOrder
 from milkrun.tasks.load.ledger import Ledger, LedgerEntry, skipped_copies
+from milkrun.tasks.load.modes import VERBS
 from milkrun.tasks.load.purge import purge
 from milkrun.tasks.load.readiness import lacking, settled
+from milkrun.tasks.load.snapshots import FileSnapshot, snapshots_of
 from milkrun.tasks.load.staging import StagingTable
 from milkrun.tasks.load.target import Target, read_target
+from milkrun.tasks.load.turns import claim_for_row, id_of, turn_at, write_of
 from milkrun.warehouses.types import TableName
+
+if TYPE_CHECKING:
+    from milkrun.tasks.load.write import Transferred
 
 MOST_LISTED = 20
 
 
 def run_load(context: TaskContext) -> TaskResult:
-    spec = context.task.load
-    assert spec
+    spec = _rendered(context)
+    if not spec.reads_files:
+        from milkrun.tasks.load.sources.task import load_from_source
+
+        return load_from_source(context, spec)
     selection = FileSelection(context, spec)
     with table_to_itself(context, spec) as (target, entries):
         is_optional, is_loaded = spec.if_missing != "fail", _loaded_as_it_stands(entries)
@@ -38,17 +49,16 @@ def run_load(context: TaskContext) -> TaskResult:
             raise _not_ready(unmarked, ', or give the task a "timeout" for which it waits')
         left = [f"not loaded yet: {lacking(unmarked)}"] if unmarked else []
         # A part of the files must not make up the whole table.
-        if unmarked and (spec.mode == "replace" or all(each.lacks or is_loaded(each) for each in sources)):
+        if unmarked and (spec.removes_others or all(each.lacks or is_loaded(each) for each in sources)):
             headline, skips = f"no new file is ready for {target.name}", spec.if_missing == "skip"
             return TaskResult(headline, _details(target, [], 0), left, tell_owner=True, skipped=skips)
-        published_by_others = _prepare_staging(context, target) if spec.mode != "replace" else set()
+        published_by_others = set() if spec.takes_every_match else _prepare_staging(context, target)
         # A process that died between deleting a file and noting it has left its purge as due.
         listed = {source.location for source in sources}
         due = [entry for entry in entries if entry.purge == "due" and entry.location not in listed]
         _note(context, target, [entry._replace(purge="done") for entry in due if selection.among([entry.location])])
         if sources:
-            if context.item and spec.mode == "replace":
-                _claim_for_row(context, target)
+            claim_for_row(context, spec, target)
             ready = [source for source in sources if not source.lacks]
             result = _load(context, spec, target, entries, ready, published_by_others)
             result.warnings[:0] = left
@@ -58,7 +68,21 @@ def run_load(context: TaskContext) -> TaskResult:
     if not gone or context.options.reload:
         return selection.missing()
     headline = f"nothing new for {target.name}: {some(gone, 3)} loaded earlier, and no longer in the stage"
-    return TaskResult(headline, _details(target, [], len(gone)))
+    audit = Audit(context, spec, target)
+    audit.judge_unchanged()
+    return audit.added_to(TaskResult(headline, _details(target, [], len(gone))))
+
+
+def _rendered(context: TaskContext) -> Load:
+    """Under for_each, each table may have a key and a cursor of its own. One value may list a key's columns."""
+    spec = context.task.load
+    assert spec
+    lists = (context.render(each).split(",") if is_template(each) else [each] for each in spec.key)
+    key = [name.strip() for names in lists for name in names if name.strip()]
+    cursor, period_column = (each and context.render(each) for each in (spec.cursor, spec.period_column))
+    if spec.has_key and not key:
+        raise MilkrunError(f'"key" is empty once it is filled in, and a {spec.mode} needs one')
+    return replace(spec, key=key, cursor=cursor or None, period_column=period_column)
 
 
 def _loaded_as_it_stands(entries: list[LedgerEntry]) -> Callable[[Source], bool]:
@@ -74,7 +98,7 @@ def _not_ready(unmarked: list[Source], more: str = "") -> MilkrunError:
 
 def _prepare_staging(context: TaskContext, target: Target) -> set[str]:
     """Returns the files that --reload leaves alone."""
-    table_id = _table_id(context, target)
+    table_id = id_of(context, target)
     if not ((staging := context.footprint.staging.get(table_id)) and staging.emptied_by):
         return set()
     with context.warehouse() as warehouse:
@@ -108,48 +132,16 @@ def load_local_files(context: TaskContext, paths: list[Path]) -> TaskResult:
 
 @contextmanager
 def table_to_itself(context: TaskContext, spec: Load) -> Iterator[tuple[Target, list[LedgerEntry]]]:
-    """Keeps other loads out of the table from reading its ledger until writing it."""
-    name = TableName.read(context.render(spec.table))
-    if len(name.parts) > 2:
-        raise MilkrunError(f'"{name}" has too many parts; write it like orders or raw.orders')
-
-    has_waited = False
-
-    def step_aside() -> None:
-        nonlocal has_waited
-        has_waited = True
-        context.waiting(Waiting("blocked", f"another load into {name}"))
-        context.resources.release_idle()
-
-    # Named by the last part alone, so that every spelling of a table takes the same lock.
-    with context.resources.state.locks.hold(f"load/{name.parts[-1].lower()}", context.stop, step_aside):
-        # A load that needs this lock leaves its place as this one did, so the two cannot wait for each other.
-        if has_waited:
-            context.waiting(None)
-        with context.warehouse(only_reads=True) as warehouse:
-            target = read_target(warehouse, name, spec)
-            ledger = Ledger(warehouse, name)
-            ledger.refuse_table_of_a_task_graph()
-            entries = ledger.entries() if target.existing else []
-        yield target, entries
+    with turn_at(context, spec) as name:
+        yield _as_it_stands(context, spec, name)
 
 
-def _claim_for_row(context: TaskContext, target: Target) -> None:
-    """Two rows of a for_each must not replace one table."""
-    state = context.resources.state
-    for write in state.writes.to_tables([_table_id(context, target)], EVER):
-        is_another_row = (write.run_key, write.task) == (context.run.key, context.name) and write.item != context.item
-        if is_another_row and any(
-            row.item == write.item and "table" in row.details for row in state.runs.items(context.run.key, context.name)
-        ):
-            raise MilkrunError(
-                f'the row "{write.item}" has just made up {target.name}, and this one would replace its rows; '
-                'make "table" differ for each row, or drop "for_each" and match all files in one pattern'
-            )
-
-
-def _table_id(context: TaskContext, target: Target) -> str:
-    return table_ids_in(context.resources.environment, context.task.warehouse or "default")(target.name.parts)
+def _as_it_stands(context: TaskContext, spec: Load, name: TableName) -> tuple[Target, list[LedgerEntry]]:
+    with context.warehouse(only_reads=True) as warehouse:
+        target = read_target(warehouse, name, spec)
+        ledger = Ledger(warehouse, name)
+        ledger.refuse_table_of_a_task_graph()
+        return target, ledger.entries() if target.existing else []
 
 
 def _load(
@@ -165,28 +157,38 @@ def _load(
         plan.make(sources, scratch)
         refuse_stale_copies(spec, entries, plan)
         plan.arrivals, copies = without_duplicates(spec, entries, plan.arrivals)
-        if spec.mode == "merge":
+        if spec.mode == "merge" and not spec.takes_snapshots:
             plan.arrivals = FileOrder(spec.order_by, entries, plan.arrivals).sorted(plan.arrivals)
         loaded: list[LedgerEntry] = []
         _note(context, target, list({entry for _, entry in plan.present} - set(entries)))
+        steps = [FileSnapshot(None, plan.arrivals)] if plan.arrivals else []
+        if spec.takes_snapshots and plan.arrivals:
+            steps = snapshots_of(context, spec, entries, plan, scratch)
+        again = {arrival.entry.file for step in steps for arrival in step.arrivals}
         # Before the load, since a replace forgets these files' entries.
-        kept = _purged(context, spec, target, plan.present)
-        result = TaskResult(
-            f"nothing new for {target.name}: {count(len(plan.present), 'file')} loaded earlier",
-            _details(target, [], len(plan.present)),
-        )
-        if plan.arrivals:
-            is_new = _are_new(context, target, entries, plan.arrivals)
-            how: WriteKind = "replace" if spec.mode == "replace" else "add"
-            with context.writing([TableWrite(_table_id(context, target), how, context.footprint.digest, (), is_new)]):
-                result, loaded = _transfer_files(context, spec, target, entries, plan, scratch)
-            sources_by_name = {arrival.entry.file: arrival.source for arrival in plan.arrivals}
-            kept += _purged(
-                context, spec, target, [(sources_by_name[entry.file], entry) for entry in loaded if entry.purge]
-            )
+        kept = _purged(context, spec, target, [each for each in plan.present if each[1].file not in again])
+        audit, outcomes, known = Audit(context, spec, target), [], entries
+        # Each snapshot commits by itself, since the next is compared with the table as it leaves it.
+        for number, step in enumerate(steps):
+            if number:
+                target, known = _as_it_stands(context, spec, target.name)
+                audit = Audit(context, spec, target)
+            write = write_of(context, spec, target, new_files=_are_new(context, target, known, step.arrivals))
+            with context.writing([write]):
+                outcomes.append(_transfer(context, spec, target, known, step, scratch / f"step-{number}", audit))
+            sources_by_name = {arrival.entry.file: arrival.source for arrival in step.arrivals}
+            due = [(sources_by_name[entry.file], entry) for entry in outcomes[-1].loaded if entry.purge]
+            kept += _purged(context, spec, target, due)
+        if steps:
+            loaded = [entry for outcome in outcomes for entry in outcome.loaded]
+            result = _summed_up(context, spec, target, entries, outcomes, len(plan.present))
+        else:
+            audit.judge_unchanged()
+            headline = f"nothing new for {target.name}: {count(len(plan.present), 'file')} loaded earlier"
+            result = TaskResult(headline, _details(target, [], len(plan.present)))
         kept += _skip(context, spec, target, copies, [*entries, *loaded])
         result.headline += f", {count(len(copies), 'copy', 'copies')} passed over" if copies else ""
-    warnings = [*result.warnings, *plan.warnings, *kept]
+    warnings = [*audit.added_to(result).warnings, *plan.warnings, *kept]
     more = [f"and {len(warnings) - MOST_LISTED:,} more warnings"] if len(warnings) > MOST_LISTED else []
     result.warnings = warnings[:MOST_LISTED] + more
     return result
@@ -219,21 +221,43 @@ def _skip(
     return warnings + _purged(context, spec, target, pairs)
 
 
-def _transfer_files(
-    context: TaskContext, spec: Load, target: Target, entries: list[LedgerEntry], plan: LoadPlan, scratch: Path
-) -> tuple[TaskResult, list[LedgerEntry]]:
+def _transfer(
+    context: TaskContext,
+    spec: Load,
+    target: Target,
+    known: list[LedgerEntry],
+    step: FileSnapshot,
+    folder: Path,
+    audit: Audit,
+) -> "Transferred":
     # With nothing new, Arrow need not be imported.
     if spec.native:
-        from milkrun.tasks.load.native import transfer
-    else:
-        from milkrun.tasks.load.write import transfer
+        from milkrun.tasks.load import native
 
-    loaded, superseded, skipped, losses, warnings = transfer(context, spec, target, entries, plan.arrivals, scratch)
-    details = _details(target, loaded, len(plan.present)) | {"skipped": [entry.file for entry in skipped[:MOST_LISTED]]}
+        return native.transfer(context, spec, target, known, step.arrivals)
+    from milkrun.tasks.load.write import transfer
+
+    folder.mkdir()
+    return transfer(context, spec, target, known, step.arrivals, folder, audit, step.at)
+
+
+def _summed_up(
+    context: TaskContext,
+    spec: Load,
+    target: Target,
+    entries: list[LedgerEntry],
+    outcomes: list["Transferred"],
+    earlier: int,
+) -> TaskResult:
+    loaded = [entry for each in outcomes for entry in each.loaded]
+    skipped = [entry for each in outcomes for entry in each.skipped]
+    superseded = sum(each.superseded for each in outcomes)
+    details = _details(target, loaded, earlier) | {"skipped": [entry.file for entry in skipped[:MOST_LISTED]]}
     rejected = sum(entry.rejected_count for entry in loaded)
-    verb = {"append": "into", "replace": "now make up", "merge": "merged into"}[spec.mode]
     rows = count(sum(entry.row_count for entry in loaded), "row")
-    parts = [f"{rows} from {count(len(loaded), 'file')} {verb} {target.name}"]
+    parts = [f"{rows} from {count(len(loaded), 'file')} {VERBS[spec.mode]} {target.name}"]
+    if remark := outcomes[-1].remark:
+        parts.append(f"in the last: {remark}" if len(outcomes) > 1 else remark)
     if spec.mode == "append" and (again := _loaded_again(entries, loaded)):
         parts.append(f"in place of {count(sum(entry.row_count for entry in again), 'row')} loaded earlier")
     parts += [f"{count(superseded, 'row')} superseded by a later one"] if superseded else []
@@ -245,7 +269,11 @@ def _transfer_files(
     if skipped_now != skipped_before:
         alerts.set_skipped_files(*key, skipped_now)
     is_news = bool(rejected or set(skipped_now) - set(skipped_before))
-    return TaskResult(", ".join(parts), details, losses + warnings, tell_owner=is_news), loaded
+    warnings = [
+        *(loss for each in outcomes for loss in each.losses),
+        *(it for each in outcomes for it in each.warnings),
+    ]
+    return TaskResult(", ".join(parts), details, warnings, tell_owner=is_news)
 
 
 def _loaded_again(earlier: list[LedgerEntry], loaded: list[LedgerEntry]) -> list[LedgerEntry]:

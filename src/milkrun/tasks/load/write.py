@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
@@ -17,24 +18,22 @@ from milkrun.core.text import some
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival
+from milkrun.tasks.load.audit import Audit
 from milkrun.tasks.load.batches import FILE_COLUMN, FILE_NUMBER, LINE, RESERVED
 from milkrun.tasks.load.conventions import store_conventions
 from milkrun.tasks.load.duplicates import refuse_twins
-from milkrun.tasks.load.layout import layout_for, layout_warnings
+from milkrun.tasks.load.layout import layout_warnings
 from milkrun.tasks.load.ledger import Ledger, LedgerEntry
 from milkrun.tasks.load.merge import Comparable, Merger
 from milkrun.tasks.load.prepare import Prepared, prepare
 from milkrun.tasks.load.schema import SchemaPlan
+from milkrun.tasks.load.shape import create, shape
 from milkrun.tasks.load.spool import Spool
-from milkrun.tasks.load.target import Target, same_type
+from milkrun.tasks.load.target import Target
+from milkrun.tasks.load.turns import overtaken
+from milkrun.tasks.load.whole import with_file_names, write_as_a_whole
 from milkrun.warehouses.base import Warehouse
-from milkrun.warehouses.types import Column, ColumnType
-
-_ROW_GROUP = 122_880
-_LARGEST_BATCH = 64 << 20
-# For each column that is added or commented on, DuckDB keeps a copy of the table's definition until the commit.
-WIDE_TABLE = 1000
-MOST_ADDED_TO_A_WIDE_TABLE = 100
+from milkrun.warehouses.types import Column
 
 
 class TableWriter:
@@ -51,36 +50,12 @@ class TableWriter:
 
     def shape_as(self, columns: Sequence[Column]) -> None:
         """Creates a missing table, and leaves an existing one as it is."""
-        warehouse, target = self._warehouse, self._target
         self._columns = columns
-        if warehouse.describe(target.name) != target.existing:
-            raise MilkrunError(f"{target.name} was altered while its files were read; run again", retryable=True)
-        if not target.existing:
-            created = [*columns, Column(FILE_COLUMN, ColumnType("text"))]
-            warehouse.create_table_with(target.place, created, layout_for(self._spec, created, str(target.name)))
+        create(self._warehouse, self._spec, self._target, columns, FILE_COLUMN)
 
     def shape(self, plan: SchemaPlan) -> None:
-        warehouse, target = self._warehouse, self._target
-        is_wide = len((target.columns.keys() | plan.columns.keys()) - {FILE_COLUMN}) > WIDE_TABLE
-        added = len(plan.columns.keys() - target.columns.keys())
-        if is_wide and target.existing and added > MOST_ADDED_TO_A_WIDE_TABLE:
-            raise MilkrunError(
-                f"the files bring {added:,} new columns, and the limit for a table of more than {WIDE_TABLE:,} is "
-                f"{MOST_ADDED_TO_A_WIDE_TABLE}; add them to {target.name} yourself, or load into a new table"
-            )
-        self.shape_as([Column(column.name, column.type) for column in plan.columns.values()])
-        for key, column in plan.columns.items():
-            before = target.columns.get(key)
-            if target.existing and not before:
-                warehouse.add_column(target.place, Column(column.name, column.type))
-            elif before and not same_type(before.type, column.type):
-                name = self._name(column.name)
-                values = f"NULLIF(trim({name}), '')" if before.origin == "empty" else name
-                if column.type.kind == "text":
-                    values = target.dialect.text(name, before.type)
-                warehouse.retype_column(target.place, Column(column.name, column.type), values)
-            if column.origin != "declared" and column != before and not is_wide:
-                warehouse.comment_on_column(target.place, column.name, column.comment(target.dialect))
+        self._columns = [Column(column.name, column.type) for column in plan.columns.values()]
+        shape(self._warehouse, self._spec, self._target, plan.columns, FILE_COLUMN)
 
     def check(
         self,
@@ -119,7 +94,7 @@ class TableWriter:
         for schema, stretch in groupby(typed.schemas):
             rows = pa.RecordBatchReader.from_batches(
                 schema.append(pa.field(FILE_COLUMN, pa.dictionary(pa.int32(), pa.string()))),
-                _with_file_names(islice(tables, len(list(stretch))), names),
+                with_file_names(islice(tables, len(list(stretch))), names),
             )
             columns = [name for name in schema.names if name not in (FILE_NUMBER, LINE)]
             columns += [FILE_COLUMN] if self._has_file_column else []
@@ -177,24 +152,6 @@ def _comparable_rows(warehouse: Warehouse, typed: Spool, key: Sequence[str]) -> 
         yield names, partial(lend, having, names)
 
 
-def _with_file_names(tables: Iterator[pa.Table], names: pa.Array) -> Iterator[pa.RecordBatch]:
-    """In batches of whole row groups, which DuckDB can compress side by side without moving rows again."""
-
-    def named(rows: pa.Table) -> list[pa.RecordBatch]:
-        rows = rows.combine_chunks()
-        files = pa.DictionaryArray.from_arrays(rows[FILE_NUMBER].combine_chunks(), names, safe=False)
-        return list(rows.append_column(FILE_COLUMN, files).to_batches())
-
-    waiting = next(tables)
-    for table in tables:
-        waiting = pa.concat_tables([waiting, table])
-        while len(waiting) >= _ROW_GROUP or waiting.nbytes > _LARGEST_BATCH:
-            yield from named(waiting[:_ROW_GROUP])
-            waiting = waiting[_ROW_GROUP:]
-    if len(waiting):
-        yield from named(waiting)
-
-
 # For fewer bytes, opening the warehouse again takes longer than reading them.
 _WORTH_LETTING_GO = 10_000_000
 
@@ -207,19 +164,28 @@ class Transferred(NamedTuple):
     # Of rows and files that were left out.
     losses: list[str]
     warnings: list[str]
+    # What else the headline is to say.
+    remark: str = ""
 
 
 def transfer(
-    context: TaskContext, spec: Load, target: Target, known: list[LedgerEntry], arrivals: list[Arrival], scratch: Path
+    context: TaskContext,
+    spec: Load,
+    target: Target,
+    known: list[LedgerEntry],
+    arrivals: list[Arrival],
+    scratch: Path,
+    audit: Audit,
+    snapshot_at: datetime | None,
 ) -> Transferred:
     if sum(arrival.entry.size for arrival in arrivals) > _WORTH_LETTING_GO:
         context.resources.release_idle()
     prepared, attempts = prepare(context, spec, target, arrivals, scratch)
-    if attempts and spec.mode == "replace":  # The others are needed again, once the skipped files are fixed.
+    if attempts and spec.takes_every_match:  # The others are needed again, once the skipped files are fixed.
         spec = replace(spec, purge=False)
     readings = [*attempts, prepared.reading] if prepared else attempts
     losses = [reading.rejects.warning(number) for reading in readings for number in reading.rejects.problems]
-    if not prepared and (spec.mode == "replace" or not target.existing):
+    if not prepared and (spec.takes_every_match or not target.existing):
         raise MilkrunError(
             "\n".join([f"every file was skipped, so there is nothing to make up {target.name}", *losses[:20]])
         )
@@ -228,28 +194,27 @@ def transfer(
     if prepared:
         _refuse_order_by_text(spec, prepared.plan)
     context.progress(f"writing to {target.name}")
-    with context.warehouse() as warehouse, committing(warehouse, target, known):
+    with context.warehouse() as warehouse, audit.around(warehouse), committing(warehouse, target, known):
         for attempt in attempts:
             attempt.rejects.store(warehouse, target.name, [attempt.names[number] for number in attempt.rejects.skipped])
-        superseded, warnings = (
-            _write(context, warehouse, spec, target, known, prepared, loaded) if prepared else (0, [])
+        superseded, warnings, remark = (
+            _write(context, warehouse, spec, target, known, prepared, loaded, snapshot_at) if prepared else (0, [], "")
         )
+        audit.judge(warehouse)
     skipped = [attempt.arrivals[number].entry for attempt in attempts for number in attempt.rejects.skipped]
-    return Transferred(loaded, superseded, skipped, losses, warnings)
+    return Transferred(loaded, superseded, skipped, losses, warnings, remark)
 
 
 @contextmanager
 def committing(warehouse: Warehouse, target: Target, known: list[LedgerEntry]) -> Iterator[None]:
-    # The lock does not reach a project that shares this warehouse but not this state.
-    overtaken = MilkrunError(f"another load into {target.name} came first; run again", retryable=True)
     ledger = Ledger(warehouse, target.name)
     if not (target.existing or warehouse.has_transactional_ddl):
         # Were the table created and the rest lost, a dropped table's entries would pass for the new one's.
         ledger.forget_if_dropped()
     with warehouse.transaction():
-        ledger.require_unchanged(overtaken)
+        ledger.require_unchanged(overtaken(target))
         if target.existing and _contents(ledger.entries()) != _contents(known):
-            raise overtaken
+            raise overtaken(target)
         yield
 
 
@@ -296,14 +261,21 @@ def _write(
     known: list[LedgerEntry],
     prepared: Prepared,
     entries: list[LedgerEntry],
-) -> tuple[int, list[str]]:
+    snapshot_at: datetime | None,
+) -> tuple[int, list[str], str]:
     reading = prepared.reading
     _refuse_wrapped_keys(warehouse, target, reading.spellings.wrapped)
     writer = TableWriter(warehouse, spec, target)
     writer.shape(prepared.plan)
-    warnings = writer.check(known, reading.arrivals, entries, _comparable_rows(warehouse, prepared.typed, spec.key))
-    writer.make_room(reading.arrivals)
-    written = writer.write(prepared.typed, reading.names)
+    superseded, remark = 0, ""
+    if spec.mode == "period" or spec.takes_snapshots:
+        remark, warnings = write_as_a_whole(context, warehouse, spec, target, prepared, snapshot_at)
+        warnings += layout_warnings(warehouse, spec, target)
+    else:
+        warnings = writer.check(known, reading.arrivals, entries, _comparable_rows(warehouse, prepared.typed, spec.key))
+        writer.make_room(reading.arrivals)
+        written = writer.write(prepared.typed, reading.names)
+        superseded = prepared.good_rows.total() - written if warehouse.has_transactional_ddl else 0
     if (spec.partition_by or spec.cluster_by) and not (target.existing or warehouse.has_layouts):
         context.note(f'"partition_by" and "cluster_by" are for BigQuery, and have no effect on {target.dialect.id}')
     reading.rejects.store(warehouse, target.name, reading.names)
@@ -311,8 +283,7 @@ def _write(
         store_conventions(warehouse, target.name, conventions)
     starts_afresh = spec.mode == "replace" or not target.existing
     Ledger(warehouse, target.name).record(entries, context.run, forget_others=starts_afresh)
-    superseded = prepared.good_rows.total() - written if warehouse.has_transactional_ddl else 0
-    return superseded, [*prepared.warnings, *warnings]
+    return superseded, [*prepared.warnings, *warnings], remark
 
 
 def _contents(entries: list[LedgerEntry]) -> dict[str, str]:

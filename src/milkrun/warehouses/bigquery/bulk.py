@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class BigQueryBulk(Bulk):
     warehouse: "BigQuery"
 
-    def _create_scratch(self, query: str) -> TableName:
+    def create_scratch(self, query: str) -> TableName:
         return scratch_from(self.warehouse.jobs, query)
 
     def load_text(self, table: TableName, columns: Sequence[str], location: str, spec: Load) -> None:

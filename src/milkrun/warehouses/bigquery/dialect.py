@@ -98,6 +98,9 @@ class BigQueryDialect(Dialect):
     def cast(self, expression: str, column_type: ColumnType) -> str:
         return f"CAST({expression} AS {unsized_name(column_type)})"  # A cast takes no precision here.
 
+    def from_text(self, expression: str, column_type: ColumnType) -> str:
+        return f"PARSE_JSON({expression})" if column_type.kind == "nested" else self.cast(expression, column_type)
+
     def widened(self, before: ColumnType, wanted: ColumnType) -> ColumnType:
         roomier = wanted._replace(precision=max(wanted.precision, _whole_digits(before) + wanted.scale))
         return roomier if roomier.precision <= MOST_DIGITS and widens_in_place(before, roomier) else wanted

@@ -24,6 +24,9 @@ def _joined(*parts: pa.Array | pa.Scalar, separator: str) -> pa.Array:
 def _field(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return _field(column.dictionary).take(column.indices)
+    if pa.types.is_binary(column.type):
+        spelled = [None if value is None else rf"\\x{value.hex()}" for value in column.to_pylist()]
+        return pa.array(spelled, pa.large_string())
     texts = column.cast(pa.large_string())
     if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
         return texts

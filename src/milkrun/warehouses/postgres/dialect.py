@@ -60,6 +60,7 @@ class PostgresDialect(Dialect):
     id = "postgres"
     version = "current_setting('server_version')"
     login_names = MappingProxyType({"user": "session_user", "role": "current_user", "database": "current_database()"})
+    unlimited_decimal = read_type("numeric")
     computed_once = "OFFSET 0"
     counted_as_text = ("nested", "boolean", "binary", "other")
 

@@ -6,8 +6,6 @@ import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -15,6 +13,7 @@ from milkrun.core.errors import MilkrunError, Stopped
 from milkrun.core.registry import Lazy
 from milkrun.core.sqltext import first_word, words
 from milkrun.core.stop import Stop
+from milkrun.core.unnamed_files import self_deleting_folder
 from milkrun.warehouses.base import ScriptWatch
 from milkrun.warehouses.remote import scratch_columns
 from milkrun.warehouses.scripted import CHANGES_ROWS, ScriptedWarehouse, unless_refused
@@ -184,8 +183,8 @@ class Snowflake(ScriptedWarehouse):
         self._run(f"CREATE TEMPORARY TABLE {table} ({declared})")
         self._run(f"CREATE TEMPORARY STAGE IF NOT EXISTS {_UPLOAD_STAGE}")
         place, sent = f"@{_UPLOAD_STAGE}/{table}/", 0
-        with TemporaryDirectory(prefix="milkrun-") as folder:
-            for path, written in parquet_files(rows, columns, Path(folder)):
+        with self_deleting_folder() as folder:
+            for path, written in parquet_files(rows, columns, folder):
                 # The place is new, so OVERWRITE only spares the client a look for an older file.
                 options = "AUTO_COMPRESS = FALSE OVERWRITE = TRUE"
                 self._run(f"PUT {dialect.literal(f'file://{path.as_posix()}')} {place} {options}")

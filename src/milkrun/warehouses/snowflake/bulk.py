@@ -65,7 +65,7 @@ def copy_to_file(query: str, location: str, delimiter: str, *, header: bool) -> 
 
 
 class SnowflakeBulk(Bulk):
-    def _create_scratch(self, query: str) -> TableName:
+    def create_scratch(self, query: str) -> TableName:
         table = TableName((f"_milkrun_{os.urandom(6).hex()}",))
         self.warehouse.execute(f"CREATE TEMPORARY TABLE {self.warehouse.dialect.table(table)} AS {query}")
         return table

@@ -73,6 +73,12 @@ class SnowflakeDialect(Dialect):
             return f"NUMBER({column_type.precision or MOST_DIGITS},{column_type.scale})"
         return column_type.native or _TYPE_NAMES.get(column_type.kind, column_type.kind.upper())
 
+    def from_text(self, expression: str, column_type: ColumnType) -> str:
+        if column_type.kind != "nested":
+            return self.cast(expression, column_type)
+        parsed = f"PARSE_JSON({expression})"
+        return parsed if column_type.native in ("", "VARIANT") else self.cast(parsed, column_type)
+
     def widened(self, before: ColumnType, wanted: ColumnType) -> ColumnType:
         is_whole = before.kind == "integer" and wanted.kind == "decimal" and not wanted.scale
         return wanted._replace(precision=MOST_DIGITS) if is_whole else wanted  # An integer has them all already.

@@ -104,6 +104,8 @@ def _combinations(pipeline: Pipeline, name: str, environment: Environment) -> _F
         yield (), f"a Snowflake task has at most {_MOST_LINKS} parents and as many children; put a task between them"
     if task.retries > _MOST_RETRIES or task.retries != first.retries:
         yield ("retries",), f'a task graph has one number of "retries", up to {_MOST_RETRIES}; give all tasks the same'
+    if task.load and task.load.mode == "history":
+        yield ("load", "mode"), "Snowflake's tasks cannot honour the mode history; let milkrun run the pipeline"
     if task.load:
         yield from ((("load", *path), message) for path, message in reading_problems(task.load))
     if report := task.report:

@@ -17,7 +17,7 @@ from milkrun.tasks.check.samples import Sample
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.subject import Subject, subject_of
 from milkrun.warehouses.base import Warehouse
-from milkrun.warehouses.types import Column
+from milkrun.warehouses.types import Column, TableName
 
 
 class Finding(NamedTuple):
@@ -70,7 +70,9 @@ class Expectation(NamedTuple):
 class CheckContext:
     """What a rule is handed: the check's table and warehouse, and helpers that build SQL for them."""
 
-    def __init__(self, context: TaskContext, warehouse: Warehouse, spec: Check) -> None:
+    def __init__(self, context: TaskContext, warehouse: Warehouse, spec: Check, copy: str | None = None) -> None:
+        """`copy` names a table, as SQL, that is to be read wherever a rule means the check's own."""
+        self._copy = copy
         self.context = context
         self.warehouse = warehouse
         self.dialect = warehouse.dialect
@@ -83,8 +85,25 @@ class CheckContext:
 
     @cached_property
     def subject(self) -> Subject:
-        table = self.warehouse.existing_table(self.context.render(self._spec.table or ""))
-        return subject_of(table, self._spec.where, self.context, self.warehouse)
+        return self.rows_of(self.context.render(self._spec.table or ""), self._spec.where)
+
+    def rows_of(self, name: str, where: str | None = None) -> Subject:
+        table = self.warehouse.existing_table(name)
+        subject = subject_of(table, where, self.context, self.warehouse)
+        return subject._replace(table=self._copy) if self._copy and table.name == self._own_table else subject
+
+    def query(self, source: str) -> str:
+        """A rule's own query, filled in, for the check's warehouse."""
+        query = self.context.query(source, self.warehouse)
+        if self._copy is None:
+            return query
+        from milkrun.tasks.check.copies import reading_copy
+
+        return reading_copy(query, self._own_table, self._copy, self.context, self.warehouse)
+
+    @cached_property
+    def _own_table(self) -> TableName:
+        return self.warehouse.existing_table(self.context.render(self._spec.table or "")).name
 
     def column(self, name: str) -> Column:
         return self.subject.column(self.context.render(name))

@@ -7,14 +7,13 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count
 from milkrun.tasks.check.rules.base import CheckContext, Expectation, Failures, Finding
 from milkrun.tasks.check.rules.comparison import common_type, compared
-from milkrun.tasks.subject import subject_of
 from milkrun.warehouses.types import TableName
 
 
 def references(spec: References, check: CheckContext) -> Iterator[Expectation]:
-    dialect, warehouse = check.dialect, check.warehouse
+    dialect = check.dialect
     table, key_names = _target(spec, check)
-    parent = subject_of(warehouse.existing_table(table), None, check.context, warehouse)
+    parent = check.rows_of(table)
     columns, keys = [*map(check.column, spec.column)], [*map(parent.column, key_names)]
     present, equal = [], []
     for column, key in zip(columns, keys, strict=True):

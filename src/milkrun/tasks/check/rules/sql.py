@@ -7,7 +7,7 @@ from milkrun.tasks.check.rules.base import CheckContext, Expectation, Failures, 
 
 
 def sql(source: str, check: CheckContext) -> Iterator[Expectation]:
-    query = check.context.query(source, check.warehouse)
+    query = check.query(source)
 
     def judge(_: None) -> Finding:
         number = check.count_of(query)

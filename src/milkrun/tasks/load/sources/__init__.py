@@ -1,0 +1,1 @@
+"""Loads from a query or a Python function."""
