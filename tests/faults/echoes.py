@@ -51,6 +51,18 @@ class Smtp(socketserver.StreamRequestHandler):
             self.wfile.write(replies.get(line[:4].upper(), b"550 ECHO " + b" ".join(heard)) + b"\r\n")
 
 
+class Imap(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(b"* OK ready\r\n")
+        for line in self.rfile:
+            tag, command = line.split()[:2]
+            if command == b"CAPABILITY":
+                self.wfile.write(b"* CAPABILITY IMAP4rev1 AUTH=PLAIN AUTH=XOAUTH2\r\n%b OK\r\n" % tag)
+                continue
+            self.wfile.write(b"+ \r\n")
+            self.wfile.write(tag + b" NO ECHO " + self.rfile.readline())
+
+
 class Postgres(socketserver.StreamRequestHandler):
     """It asks for the password in the clear."""
 

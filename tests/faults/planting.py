@@ -7,6 +7,7 @@ from email import message_from_bytes, policy
 import duckdb
 import msgspec.inspect
 
+from milkrun.config.model.inboxes import MailboxSettings, WebSettings
 from milkrun.config.model.stages import StandardStageSettings
 from milkrun.core.kinds import CHANNELS, WAREHOUSES
 
@@ -36,7 +37,7 @@ def text_settings():
                 elif isinstance(kind, msgspec.inspect.ListType):
                     yield field.encode_name
 
-    models = {"stages": StandardStageSettings} | {
+    models = {"stages": StandardStageSettings, "stages.imap": MailboxSettings, "stages.http": WebSettings} | {
         f"{section}.{name}": registry.get(name).settings.load()
         for section, registry in (("warehouses", WAREHOUSES), ("channels", CHANNELS))
         for name in registry.built_in

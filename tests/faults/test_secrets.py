@@ -29,6 +29,7 @@ URLS = {
     ("warehouses.snowflake", "oauth.token_url"): ["http://localhost:{}@{http}/token"],
     ("warehouses.bigquery", "endpoint"): ["http://localhost:{}@{http}"],
     ("stages", "endpoint"): ["http://localhost:{}@{http}"],
+    ("stages.imap", "oauth.token_url"): ["http://localhost:{}@{http}/token"],
     ("channels.ses", "endpoint"): ["http://localhost:{}@{http}"],
     ("channels.smtp", "oauth.token_url"): ["http://localhost:{}@{http}/token"],
     ("channels.slack", "base_url"): ["http://localhost:{}@{http}/slack/"],
@@ -36,17 +37,21 @@ URLS = {
     ("channels.apprise", "url"): ["json://localhost:{}@{http}/", "json://{http}/hook/{}?+key={}"],
 }
 # A host has to name a server of ours, and `validate` refuses a ${VAR} in the others.
-CANNOT_HOLD_ONE = re.compile(r".*\.(host|allowed_domains|scopes)|stages\.warehouse|channels\.webhook\.redirect_to")
+CANNOT_HOLD_ONE = re.compile(
+    r".*\.(host|allowed_domains|scopes)|stages\.(\w+\.)?warehouse|channels\.webhook\.redirect_to"
+)
 # What has to stand around a ${VAR} for the setting to be used at all.
 AROUND = {
     ("stages", "url"): ["s3://bucket/{}", "sftp://{}@{sftp}/in", "sftp://u@{sftp}/{}", "milkrun.yml/{}"],
     ("warehouses.postgres", "url"): ["postgresql://{}@{pg}/d", "postgresql://u@{pg}/{}"],
+    ("stages.imap", "url"): ["imap://{}@{imap}/INBOX", "imap://u@{imap}/{}"],
+    ("stages.http", "url"): ["http://{http}/{}", "http://{http}/in?key={}"],
     ("warehouses.duckdb", "path"): ["milkrun.yml/{}.duckdb"],
     ("channels.outbox", "path"): ["milkrun.yml/{}"],
 }
 TASKS = {
     "warehouses": lambda name: {"sql": "select * from nowhere", "warehouse": name},
-    "stages": lambda name: {"load": {"stage": name, "pattern": "*.csv", "table": name}},
+    "stages": lambda name: {"load": {"stage": name, "pattern": "a.csv", "table": name}},
     "channels": lambda name: {"report": {"query": "select 1 as n", "send": {"channel": name, "to": "a@example.com"}}},
 }
 
@@ -86,6 +91,11 @@ def usual_keys(model, key, value, at):
             trust = {} if key == "known_hosts" else {"host_key": at["host_key"]}
             login = {"private_key": "milkrun.yml"} if key == "passphrase" else {"password": "plain-word"}
             return {"url": f"sftp://u@{at['sftp']}/in", **trust, **login}
+        case "stages.imap":
+            login = oauth if "oauth" in key else {"password": "plain-word"}
+            return {"url": f"imap://u@{at['imap']}/INBOX", "senders": "*@example.com", **login}
+        case "stages.http":
+            return {"url": http} | ({"user": "u", "password": "plain-word"} if key in ("user", "password") else {})
         case "channels.smtp":
             login = oauth if "oauth" in key else {"password": "plain-word"}
             tls = "starttls" if key == "ca_file" else "none"
@@ -130,7 +140,9 @@ def planted(model, secrets, at):
         key for each, key in text_settings() if each == model and not CANNOT_HOLD_ONE.fullmatch(f"{model}.{key}")
     ):
         for value in ways_to_plant(model, key, secrets, at):
-            keys = usual_keys(model, key, value, at) | ({"type": model.split(".")[1]} if "." in model else {})
+            keys = usual_keys(model, key, value, at) | (
+                {"type": model.split(".")[1]} if "." in model and "stages" not in model else {}
+            )
             keys |= {"live": True} if model.startswith("channels") and key != "redirect_to" else {}
             outer, _, inner = key.partition(".")
             yield keys | {outer: {**keys.get(outer, {}), inner: value} if inner else value}
@@ -140,7 +152,12 @@ def planted(model, secrets, at):
 def servers(request, sftp_server):
     with ExitStack() as stack:
         at = {"sftp": f"127.0.0.1:{sftp_server.port}", "host_key": sftp_server.host_key}
-        for name, handler in {"http": echoes.Http, "smtp": echoes.Smtp, "pg": echoes.Postgres}.items():
+        for name, handler in {
+            "http": echoes.Http,
+            "smtp": echoes.Smtp,
+            "imap": echoes.Imap,
+            "pg": echoes.Postgres,
+        }.items():
             server = echoes.listening(handler) if request.param == "echoing" else echoes.refusing()
             at[name] = f"127.0.0.1:{stack.enter_context(server)}"
         yield at if request.param == "echoing" else at | {"sftp": at["http"]}

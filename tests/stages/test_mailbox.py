@@ -62,6 +62,27 @@ def test_a_folder_that_is_numbered_anew_loses_and_doubles_nothing(project, mailb
     assert numbers(project) == [1, 2, 3]
 
 
+def test_a_folder_that_is_numbered_anew_in_the_middle_of_a_load_gives_each_file_its_own_rows(
+    project, mailbox, monkeypatch
+):
+    from milkrun.stages.imap import ImapStage
+
+    prepare(project, mailbox, {"url": mailbox.url.replace("INBOX", "Feeds")})
+    first, second = mail({"1.csv": "n\n1\n"}), mail({"2.csv": "n\n2\n"})
+    mailbox.rebuild("Feeds", [first, second])
+    fetch = ImapStage.fetch
+
+    def fetch_after_a_rebuild(*arguments):
+        mailbox.rebuild("Feeds", [second, first])
+        return fetch(*arguments)
+
+    monkeypatch.setattr(ImapStage, "fetch", fetch_after_a_rebuild)
+    monkeypatch.setattr("milkrun.stages.imap.FIRST_DELAY", 0)
+    project.run()
+
+    assert project.sql("select n, right(_file, 5) from t order by n") == [(1, "1.csv"), (2, "2.csv")]
+
+
 def test_a_mail_that_is_delivered_twice_counts_once_unless_the_copies_differ(project, mailbox):
     prepare(project, mailbox)
     original, other = mail({"a.csv": "n\n1\n"}), mail({"a.csv": "n\n2\n"})
@@ -260,6 +281,16 @@ def test_a_dropped_connection_is_taken_up_again_and_only_new_matches_are_downloa
         heard.clear()
         project.run("--date", "2026-03-02")
         assert b"\n22222" not in b"".join(heard) and b"a.csv" in b"".join(heard)
+
+
+def test_a_server_without_sasl_or_uidplus(project, mailbox, monkeypatch):
+    monkeypatch.setattr("imapclient.IMAPClient.has_capability", lambda *_: False)
+    prepare(project, mailbox, purge=True)
+    mailbox.receive(mail({"a.csv": "n\n1\n"}))
+
+    project.run()
+
+    assert numbers(project) == [1] and mailbox.flags() == [{rb"\Deleted"}]
 
 
 def test_no_login_goes_in_clear_to_another_host(project, plain_dovecot, monkeypatch):

@@ -1,6 +1,9 @@
-"""What `validate` and the exports refuse of a mailbox and a web server. Nothing here connects."""
+"""What `validate` and the exports refuse of a mailbox and a web server. Also what the two do alike."""
+
+import socketserver
 
 import pytest
+from faults.echoes import listening
 from support.http import HttpServer
 
 STAGES = """
@@ -74,3 +77,17 @@ def test_snowflake_is_not_asked_to_read_them_itself(project, snowflake, stage):
     for task in (f"load: {{{load}}}", f"wait: {{stage: {stage}, pattern: a.csv, fresh: false}}"):
         project.pipeline(f"tasks: {{t: {{{task}}}}}")
         assert f'cannot reach the stage "{stage}"' in project.cli("snowflake", "compile", "p", code=None).text
+
+
+class Silent(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.rfile.read()
+
+
+@pytest.mark.parametrize("keys", ["url: 'http://{}'", "url: 'imap://u@{}', password: word, senders: [a@b]"])
+def test_a_timeout_ends_the_wait_for_a_silent_server(project, keys):
+    project.pipeline("tasks: {t: {timeout: 0.2s, load: {stage: s, pattern: a.csv, table: t}}}")
+    with listening(Silent) as port:
+        project.settings(f"stages: {{s: {{{keys.format(f'127.0.0.1:{port}')}}}}}")
+
+        assert "timed out after" in project.run(code=1).text

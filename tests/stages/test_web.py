@@ -71,6 +71,25 @@ def test_404_is_a_missing_file_for_which_a_wait_waits(project, server):
     assert "found a.csv" in project.run().text and not server.planned
 
 
+@pytest.mark.parametrize(("pattern", "code"), [("a.csv", 1), ("{{ run.date }}.csv", 0)])
+def test_a_loaded_file_that_has_gone_is_missing_unless_it_is_the_runs_own(project, server, pattern, code):
+    prepare(project, server.url, pattern=pattern)
+    project.run("--date", "2026-03-02")
+    server.planned = [(404, b"")]
+
+    project.run("--date", "2026-03-02", code=code)
+    assert not server.planned
+
+
+def test_stages_that_differ_in_their_query_hold_different_files(project, servers):
+    server = servers(lambda request: (200, f"n\n{request.path[-1]}\n".encode()))
+    for shop in (1, 2):
+        prepare(project, f"{server.url}?shop={shop}", on_change="replace")
+        project.run()
+
+    assert numbers(project) == [1, 2]
+
+
 @pytest.mark.parametrize("headers", [{}, {"ETag": '"same"', "Last-Modified": "Mon, 02 Mar 2026 06:00:00 GMT"}])
 def test_new_contents_under_one_url_are_noticed_whatever_the_headers_say(project, server, headers):
     prepare(project, server.url)

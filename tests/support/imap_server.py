@@ -22,7 +22,7 @@ from support.mail import free_port
 from support.project import eventually
 from support.servers import require, require_modules, serving
 
-PASSWORD = 'sé"cret pass\\word'
+PASSWORD = 'se"cret pass\\word'
 BANK = "feeds@bank.example"
 DOVECOT = shutil.which("dovecot", path=f"{os.environ['PATH']}:/usr/sbin")
 

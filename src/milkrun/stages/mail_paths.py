@@ -31,6 +31,16 @@ def mail_path(location: str) -> MailPath | None:
     return MailPath(*found.groups()) if found else None
 
 
+def own_name(file: str) -> str:
+    """A `_file` without its mail, whose time would pass for a date in the name."""
+    return found[4] if (found := _PATH.search(file)) else file
+
+
+def sent_at(file: str) -> datetime | None:
+    """For the `_file` of an attachment."""
+    return datetime.strptime(found[1], "%Y-%m-%dT%H%M%S%z") if (found := _PATH.search(file)) else None
+
+
 def mail_order(one: MailPath, one_received: float, other: MailPath, other_received: float) -> int:
     """1 if the first is the newer, -1 if it is the older, and 0 if the sender's clock and the server's disagree."""
     by_sender = (one.sent > other.sent) - (one.sent < other.sent)

@@ -23,8 +23,9 @@ from milkrun.stages.remote import TIMEOUT
 _MOST_REDIRECTS = 10
 # A shorter value is no token, and may stand in another URL by chance.
 _SHORTEST_TOKEN = 16
-# The parameters that change when a token or a signed URL is renewed.
-_RENEWED = re.compile(r"[^=]*(token|key|sig|secret|pass|auth|code|expires|policy|x-amz|x-goog)|s\w{1,4}=", re.I)
+_TOKEN = re.compile(rf"[^=]*(token|key|sig|secret|pass|auth)[^=]*=.{{{_SHORTEST_TOKEN}}}", re.IGNORECASE)
+# Every parameter of a signed URL may change when it is renewed.
+_SIGNED = re.compile(r"(^|&)([\w-]*signature|sig)=", re.IGNORECASE)
 _IN_A_QUERY = "!$&'()*+,/:;=?@%"
 
 
@@ -36,13 +37,13 @@ class WebClient:
         folder, _, query = expand(settings.url).partition("?")
         self._folder = folder.rstrip("/").replace("#", "%23")
         self._query = [quote(each, _IN_A_QUERY, errors="surrogateescape") for each in query.split("&") if each]
-        for value in (each.rpartition("=")[2] for each in self._query if _RENEWED.match(each)):
+        for value in (each.rpartition("=")[2] for each in self._query if _TOKEN.match(each)):
             hide(value)
         self._tokens = [expand(found[0]) for found in VARIABLE.finditer(written.split("/", 3)[-1])]
         scheme = folder.partition("://")[0]
         # Stages that differ only in their query, as by ?account=2, hold different files.
-        lasting = "&".join(each for each in written_query.split("&") if each and not _RENEWED.match(each))
-        mark = f";{sha256(lasting.encode()).hexdigest()[:8]}" if lasting else ""
+        lasting = "&".join(each for each in written_query.split("&") if each and not _TOKEN.match(each))
+        mark = f";{sha256(lasting.encode()).hexdigest()[:8]}" if lasting and not _SIGNED.search(lasting) else ""
         self.shown = f"{scheme}://{written.removeprefix(f'{scheme}://').rstrip('/')}{mark}"
 
     @contextmanager
@@ -84,7 +85,7 @@ class WebClient:
         settings = self._settings
         headers = {name: expand(value).strip() for name, value in settings.headers.items()}
         for name, value in headers.items():
-            if name.lower() not in ("accept", "accept-language", "user-agent"):
+            if len(value) >= _SHORTEST_TOKEN and name.lower() not in ("accept", "user-agent"):
                 hide(value)
             if not (value.isascii() and value.isprintable()):
                 raise MilkrunError(f'the header "{name}" holds a line break or a character that is not ASCII')

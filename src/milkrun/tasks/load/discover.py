@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from milkrun.config.model.inboxes import download_problem, split_query
 from milkrun.config.model.load import Files
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.paths import stage_path
+from milkrun.core.period import Period
 from milkrun.core.text import some
 from milkrun.core.variables import VARIABLE
 from milkrun.stages.base import Stage, StageFile
@@ -18,6 +22,9 @@ from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.markers import Markers
 from milkrun.tasks.load.patterns import fits, regex_reaches
+
+# That much earlier, the year, quarter, month, day, weekday and time are all different.
+_LONG_AGO = timedelta(days=500, hours=1, minutes=1, seconds=1)
 
 
 class Source(NamedTuple):
@@ -52,6 +59,8 @@ class FileSelection:
         self._if_missing = files.if_missing
         self._markers = Markers(context.task)
         self._prefix = ""
+        # A name that serves every run is missing when the server no longer has it, though it was loaded before.
+        self._must_stay = self._has_gone = False
         self._matches: Callable[[str], object]
         self._reaches: Callable[[str], bool]
         if not self._stage.can_list:
@@ -61,6 +70,7 @@ class FileSelection:
             name, query = split_query(str(pattern))
             self.text = stage_path(name) + (query and f"?{query}")
             self._matches = self.text.__eq__
+            self._must_stay = bool(context.task.load) and not is_dated(context, str(files.pattern))
         elif files.regex is not None:
             self.text = context.render(files.regex)
             try:
@@ -99,7 +109,9 @@ class FileSelection:
 
     def _named_source(self) -> list[Source]:
         stage, path = self._stage, self.text
-        if not (file := stage.stat(path)):
+        file = stage.stat(path)
+        self._has_gone = self._must_stay and not file
+        if not file:
             return []
         source = Source(stage, file, stage.name_of(path), self._folder + path).with_markers(self._markers, stage.stat)
         # It was downloaded before its marker was seen, perhaps while it was still being written.
@@ -109,6 +121,8 @@ class FileSelection:
 
     def among(self, locations: Iterable[str]) -> list[str]:
         """The paths of the matching files, whether or not they are still in the stage."""
+        if self._has_gone:
+            return []
         paths = (place.removeprefix(self._folder) for place in locations if _is_inside(place, self._folder))
         return sorted(filter(self._matches, paths))
 
@@ -121,6 +135,16 @@ class FileSelection:
         nearby = sorted(file.path for file in stage.files(self._prefix[: self._prefix.rfind("/") + 1]))
         seen = f"it holds {some(nearby[::-1], 3)}" if nearby else stage.why_empty()
         raise refusal(f"{message} ({seen})", [Advice("if the file is optional", {"if_missing": "skip"})])
+
+
+def is_dated(context: TaskContext, template: str) -> bool:
+    """Whether a run of another time would look for other names."""
+    run, days = context.run, timedelta(days=_LONG_AGO.days)
+    other = run._replace(at=run.at - _LONG_AGO, period=Period(run.period.start - days, run.period.end - days))
+    try:
+        return replace(context, run=other).render(template) != context.render(template)
+    except MilkrunError:  # It can be filled in for one time and not for another.
+        return True
 
 
 def local_sources(context: TaskContext, paths: Sequence[Path]) -> list[Source]:
