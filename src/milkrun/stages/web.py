@@ -38,7 +38,7 @@ _MOST_KEPT = 32
 _PAGE = re.compile(rb"(<\?xml[^>]*>\s*)?<(!doctype\s+html|!--|(html|head|body|script|meta|form|title)[\s>])", re.I)
 
 
-class _Download(NamedTuple):
+class _Fetched(NamedTuple):
     file: StageFile
     content: IO[bytes]
     etag: str
@@ -51,7 +51,7 @@ class WebStage(Stage):
     def __init__(self, settings: WebSettings, environment: Environment) -> None:
         self._client, self._max_size = WebClient(settings, environment), settings.max_size
         # What `stat` has downloaded, for `fetch`. The latest is last.
-        self._kept: dict[str, _Download] = {}
+        self._kept: dict[str, _Fetched] = {}
         self._lock = threading.Lock()
 
     def files(self, prefix: str = "") -> Iterator[StageFile]:
@@ -106,11 +106,11 @@ class WebStage(Stage):
             while self._kept:
                 self._kept.popitem()[1].content.close()
 
-    def _take(self, path: str) -> _Download | None:
+    def _take(self, path: str) -> _Fetched | None:
         with self._lock:
             return self._kept.pop(path, None)
 
-    def _keep(self, download: _Download) -> None:
+    def _keep(self, download: _Fetched) -> None:
         with self._lock:
             self._kept[download.file.path] = download
             if len(self._kept) > _MOST_KEPT:
@@ -127,7 +127,7 @@ class WebStage(Stage):
 
         return with_retries(attempt, retries=RETRIES, delay=FIRST_DELAY, stop=self._stop)
 
-    def _download(self, path: str, earlier: _Download | None, *, confirms: bool = True) -> _Download | None:
+    def _download(self, path: str, earlier: _Fetched | None, *, confirms: bool = True) -> _Fetched | None:
         with self._client.get(path, {"If-None-Match": earlier.etag} if earlier and earlier.etag else {}) as response:
             if earlier and earlier.etag and response.status_code == 304:
                 return earlier
@@ -145,7 +145,7 @@ class WebStage(Stage):
                 raise MilkrunError(message, retryable=True)
         return download
 
-    def _saved(self, path: str, response: Any) -> _Download:
+    def _saved(self, path: str, response: Any) -> _Fetched:
         name, headers = split_query(path)[0].lower(), response.headers
         if (response.raw.length_remaining or 0) > self._max_size:
             raise self._too_large()
@@ -168,7 +168,7 @@ class WebStage(Stage):
         file = StageFile(path, content.tell(), modified, f"sha256 {digest.hexdigest()}", digest.hexdigest())
         # A weak ETag may stay the same when the contents change.
         etag = headers.get("ETag", "")
-        return _Download(file, content, etag if re.fullmatch(r'"[!-~]+"', etag) else "")
+        return _Fetched(file, content, etag if re.fullmatch(r'"[!-~]+"', etag) else "")
 
     def _too_large(self) -> MilkrunError:
         return MilkrunError(f'it is larger than {self._max_size}; raise the stage\'s "max_size"')
