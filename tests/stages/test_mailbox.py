@@ -225,6 +225,27 @@ def test_in_a_merge_an_older_file_that_comes_late_changes_nothing(project, mailb
         assert numbers(project) == [3]
 
 
+@pytest.mark.parametrize(("name", "hour"), [("p.csv", "11:30"), ("p_{}.03.2026.csv", "00:00")])
+def test_a_history_goes_by_the_date_in_the_name_or_else_by_the_mail(project, mailbox, name, hour):
+    prepare(project, mailbox, mode="history", key="id", delete_missing=True)
+    project.settings(json.dumps({"timezone": "Asia/Kolkata", "stages": {"mail": mailbox.keys}}))
+    for day in (14, 13):
+        mailbox.receive(mail({name.format(day): f"id,n\n1,{day}\n"}, day=day))
+
+    project.run("--date", "2026-03-15")
+
+    starts = project.sql("select n, strftime(_valid_from at time zone 'Asia/Kolkata', '%d %H:%M') from t order by n")
+    assert starts == [(day, f"{day} {hour}") for day in (13, 14)]
+
+
+def test_mails_that_may_each_hold_a_part_of_a_snapshot_delete_nothing(project, mailbox):
+    prepare(project, mailbox, mode="merge", key="n", delete_missing=True)
+    for day, name in enumerate(("north.csv", "south.csv"), 1):
+        mailbox.receive(mail({name: f"n\n{day}\n"}, day=day))
+
+    assert "neither may have all rows" in project.run(code=1).text
+
+
 def test_a_wait_needs_a_new_mail_for_each_run(project, mailbox):
     prepare(project, mailbox, tasks={"wait": {"wait": {"stage": "mail", "pattern": "a.csv"}}})
     mailbox.receive(mail({"a.csv": "n\n1\n"}))

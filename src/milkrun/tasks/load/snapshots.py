@@ -13,6 +13,7 @@ from milkrun.config.templates.scope import is_template
 from milkrun.core.errors import MilkrunError
 from milkrun.core.schedule import midnight
 from milkrun.core.text import some
+from milkrun.stages.mail_paths import own_name, sent_at
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.arrivals import Arrival, LoadPlan
 from milkrun.tasks.load.file_names import FeedNames, natural_key
@@ -29,7 +30,7 @@ def snapshots_of(
     context: TaskContext, spec: Load, entries: Sequence[LedgerEntry], plan: LoadPlan, scratch: Path
 ) -> list[FileSnapshot]:
     """The oldest first. With `delete_missing` each is whole, so files that were loaded earlier may come again."""
-    names = FeedNames({*(entry.file for entry in entries), *(arrival.entry.file for arrival in plan.arrivals)})
+    names = FeedNames({own_name(entry.file) for entry in (*entries, *(arrival.entry for arrival in plan.arrivals))})
     groups: dict[datetime | None, list[Arrival]] = defaultdict(list)
     for arrival in plan.arrivals:
         groups[_time_of(arrival.entry.file, names, context, spec)].append(arrival)
@@ -68,7 +69,7 @@ def _require_parts(
 def _time_of(
     file: str, names: FeedNames, context: TaskContext, spec: Load, *, must_be_clear: bool = True
 ) -> datetime | None:
-    run, readings = context.run, names.readings(file)
+    run, readings = context.run, names.readings(own_name(file))
     if len(readings) > 1 and is_template(spec.pattern or spec.regex or ""):
         readings = {each for each in readings if each[0] in (run.date, run.period.start, run.period.last)} or readings
     if len(readings) > 1 and must_be_clear:
@@ -77,7 +78,7 @@ def _time_of(
             'name the files like prices_2027-01-31.csv, or put the run\'s date in "pattern"'
         )
     if len(readings) != 1:
-        return None
+        return sent_at(file)
     ((day, digits),) = readings
     if not digits:
         return midnight(day, run.zone)

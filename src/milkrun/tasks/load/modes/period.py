@@ -7,6 +7,7 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.run import Run
 from milkrun.core.schedule import midnight
 from milkrun.core.text import count, some, text_of
+from milkrun.stages.mail_paths import own_name
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.modes.arrived import Arrived
 from milkrun.tasks.load.target import FILE_COLUMN
@@ -71,7 +72,8 @@ def _require_from(files: list[str], rows: Arrived, present: str) -> None:
     """A late file must not push out the rows of one that has been purged or moved."""
     file = rows.dialect.name(rows.mark(FILE_COLUMN))
     holders = rows.warehouse.fetch(f"SELECT DISTINCT present.{file} FROM {present}").rows
-    if others := sorted({each for (each,) in holders if each} - set(files)):
+    brought = set(map(own_name, files))  # A later mail brings a file again under another `_file`.
+    if others := sorted(each for (each,) in holders if each and own_name(each) not in brought):
         raise MilkrunError(
             f"the period has rows of {some(others)}, which this load does not bring again, so they would be lost; "
             "put the file back, or run with --reload if they are to go",
