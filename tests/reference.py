@@ -19,12 +19,12 @@ from milkrun.config.kind_settings import names_from, variants
 from milkrun.config.model.pipeline import PipelineFile
 from milkrun.config.model.settings import Settings
 from milkrun.config.schema import descriptions
-from milkrun.core.units import ByteSize, Duration, Margin, Rate
+from milkrun.core.units import ByteSize, Duration, Lookback, Margin, Rate
 
 DOCS = Path(__file__).parents[1] / "docs"
 REGENERATE = "python tests/reference.py"
 
-UNITS = {Duration: "duration", ByteSize: "size", Margin: "amount", Rate: "rate"}
+UNITS = {Duration: "duration", ByteSize: "size", Margin: "amount", Rate: "rate", Lookback: "duration or count"}
 # A role's name in the Type column, and what that means. Roles that share a name are explained once.
 ROLES = {
     **dict.fromkeys(
@@ -40,6 +40,7 @@ ROLES = {
     "query": ("query", "the same, for one statement that only reads"),
     "expression": ("expression", "the same, for one SQL expression"),
     "condition": ("condition", "a query or an expression that gives a boolean"),
+    "function": ("function", "`module:function`, for [a function in the project](../how-to/python.md)"),
     "warehouse": ("warehouse name", "a key of `warehouses`"),
     "stage": ("stage name", "a key of `stages`"),
     "channel": ("channel name", "a key of `channels`"),

@@ -93,7 +93,7 @@ def test_the_dimension_keeps_its_history_and_takes_a_corrected_list(project):
 
     change(project, "inbox/prices_2025-03-04.csv", "2,69", "2,49")
     project.cli("run", "products", "--date", "2025-03-04")
-    assert project.sql("select * from dim_product order by sku") == [
+    assert project.sql("select sku, name, price, _valid_from::date, _valid_to::date from dim_product order by 1") == [
         ("00101", "Milk 1 l", "1.19", "2025-03-03", None),
         ("00102", "Butter 250 g", "2.49", "2025-03-03", None),
         ("00103", "Milk churn", "1250.00", "2025-03-03", "2025-03-05"),

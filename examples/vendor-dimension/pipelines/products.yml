@@ -4,24 +4,19 @@ tasks:
   arrived:
     wait: {stage: inbox, pattern: "prices_{{ run.date }}.csv"}
     timeout: 3h
-  load:
+  dimension:
     after: arrived
     load:
       stage: inbox
       pattern: "prices_{{ run.date }}.csv"
-      table: raw.prices
-      on_change: replace
+      table: dim_product
+      mode: history
+      key: SKU
+      delete_missing: true
+      ignore_changes: Listed On
       columns: {SKU: text, Price: "decimal(10,2)"}
       decimal: ","
       date_format: DD.MM.YYYY
-  verify:
-    after: load
-    check:
-      table: raw.prices
       rules:
-        - not_null: [Listed On, SKU, Price]
-        - unique: [Listed On, SKU]
+        - not_null: Price
         - range: {column: Price, min: 0.01}
-  dimension:
-    after: verify
-    sql: sql/dim_product.sql
