@@ -1,6 +1,6 @@
 """Keeps an INSERT from adding the same rows twice in one run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from milkrun.config.pipelines import pipeline_files
@@ -15,19 +15,22 @@ from milkrun.warehouses.types import TableName
 
 
 class InsertGuard:
-    def __init__(self, context: TaskContext, warehouse: Warehouse, script: Sequence[Effects]) -> None:
+    def __init__(
+        self, context: TaskContext, warehouse: Warehouse, script: Sequence[Effects], settled: Collection[str] = ()
+    ) -> None:
+        """`settled` is for a task that runs several scripts: the tables that this attempt may go on adding to."""
         self._context = context
         self._warehouse = warehouse
         self._records = context.resources.state.writes
         self._ids = ids = table_ids_in(context.resources.environment, context.task.warehouse or "default")
-        # Under "repeatable: false". A task that also empties a table has that still to do.
-        self.may_keep_result = "empty" not in context.footprint.writes.values()
+        # Under "repeatable: false". A task that also empties a table has that still to do, as has a function.
+        self.may_keep_result = not context.task.python and "empty" not in context.footprint.writes.values()
         # By position, the tables that a statement adds to with nothing in this task to guard it.
         self._unguarded: dict[int, list[str]] = {}
         # By position, why a statement must add no row.
         self.refusals: dict[int, str] = {}
         # What a later statement rebuilds, or cleans by looking at it, is guarded too.
-        cleared = {
+        cleared = set(settled) | {
             ids(name)
             for each in script
             for name in (*each.replaces, *each.empties, *(set(each.deletes) & set(each.reads)))
@@ -43,6 +46,8 @@ class InsertGuard:
             cleared.update(map(ids, () if effects.trims else effects.deletes))
             for name in (*effects.replaces, *effects.appends, *effects.views):
                 sources.setdefault(ids(name), set()).update(read)
+        # For the attempt's next script, if this one succeeds: with what it has cleared, and what it has put on record.
+        self.settled = cleared
 
     def watch(self, started: datetime) -> ScriptWatch:
         own = self._context.run.key, self._context.name, self._context.item
@@ -50,10 +55,12 @@ class InsertGuard:
         def may_commit(position: int) -> None:
             for table in self._unguarded[position]:
                 self._records.add_insert(*own, table, started)
+                self.settled.add(table)
 
         def undone(position: int) -> None:
             for table in self._unguarded[position]:
                 self._records.remove_insert(*own, table, started)
+                self.settled.discard(table)
 
         return ScriptWatch(None, self._unguarded.keys() - self.refusals, self.refusals, may_commit, undone)
 
