@@ -27,6 +27,18 @@ def test_postgres_values_reach_the_function_and_go_back(project, postgres_url):
     assert project.sql("select * from t") == [("1.10", "2024-01-01T00:00:00+00:00")]
 
 
+def test_what_python_cannot_hold_of_postgres_comes_as_text(project, postgres_url):
+    project.settings(f"warehouses: {{default: {{type: postgres, url: '{postgres_url}'}}}}")
+    query = """select 'infinity'::date a, '-infinity'::timestamptz b, array['0044-03-15 BC'::date] c, '24:00'::time d,
+        interval '1 month' e, '[0.5, 12345678901234567.89]'::jsonb f, date '2024-01-02' g, interval '1 day' h"""
+    project.write("steps.py", f"def step(context): print(list(context.query({query!r})[0].values()))")
+    project.pipeline("tasks: {t: {python: 'steps:step'}}")
+    assert project.run().json["tasks"]["t"]["details"]["output"] == [
+        "['infinity', '-infinity', ['0044-03-15 BC'], '24:00:00', '1 mon', [0.5, '12345678901234567.89'], "
+        "datetime.date(2024, 1, 2), datetime.timedelta(days=1)]"
+    ]
+
+
 def test_a_database_that_is_only_read_answers_and_takes_no_statements(project):
     with closing(sqlite3.connect(project.root / "ops.db")) as database:
         database.executescript("create table t (n); insert into t values (7)")

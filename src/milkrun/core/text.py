@@ -69,3 +69,8 @@ def some(items: Sequence[str], limit: int = 5) -> str:
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def float_or_text(number: str) -> float | str:
+    """Where a float would lose digits it stays text, as decimals do in all results."""
+    return float(number) if Decimal(repr(float(number))) == Decimal(number) else number

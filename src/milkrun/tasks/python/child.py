@@ -129,11 +129,8 @@ def _task_result(result: Any) -> str | dict[str, Any] | None:
 
 def _details(details: dict[Any, Any]) -> dict[str, Any]:
     import json
-    from decimal import Decimal
 
-    def number(text: str) -> float | str:
-        """Where a float would lose digits it stays text, as decimals do in all results."""
-        return float(text) if Decimal(repr(float(text))) == Decimal(text) else text
+    from milkrun.core.text import float_or_text
 
     try:
         text = json_text(details)
@@ -144,4 +141,4 @@ def _details(details: dict[Any, Any]) -> dict[str, Any]:
             f"it ran, but returned {len(text):,} characters of details, and the limit is {_MOST_DETAILS:,}; "
             + _ROWS_ADVICE
         )
-    return dict(json.loads(text.encode(errors="replace"), parse_float=number))
+    return dict(json.loads(text.encode(errors="replace"), parse_float=float_or_text))

@@ -20,6 +20,7 @@ from milkrun.core.sqltext import first_word, literal
 from milkrun.core.stop import Stop
 from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.postgres.dialect import PostgresDialect, read_type
+from milkrun.warehouses.postgres.unaltered import unaltered_cursor
 from milkrun.warehouses.remote import RemoteWarehouse, scratch_columns
 from milkrun.warehouses.scripts import TransactionalWarehouse
 from milkrun.warehouses.types import Column, Rows, Table, TableName
@@ -98,7 +99,13 @@ class Postgres(RemoteWarehouse, TransactionalWarehouse):
         return 0 if first_word(statement, "postgres") == "select" else max(changed, 0)
 
     def fetch(self, query: str) -> Rows:
-        cursor = self._run(query)
+        return self._rows(self._run(query))
+
+    def fetch_unaltered(self, query: str) -> Rows:
+        with self._errors():
+            return self._rows(unaltered_cursor(self._connection).execute(query.encode()))
+
+    def _rows(self, cursor: psycopg.Cursor[Any]) -> Rows:
         with self._errors():
             return Rows(self._columns(cursor), cursor.fetchall() if cursor.description else [])
 
