@@ -4,6 +4,7 @@ import gzip
 import json
 from base64 import b64encode
 from contextlib import ExitStack
+from urllib.parse import parse_qsl
 
 import pytest
 from faults.planting import all_that_is_kept
@@ -49,6 +50,25 @@ def test_a_file_is_downloaded_by_its_name_and_loaded_once(project, server):
     assert (request.path, request.headers["X-Key"]) == ("/exports/%C3%A9%20%232026-03-02.csv", TOKEN)
     assert "nothing new" in project.run("--date", "2026-03-02").text
     assert numbers(project) == [1, 2]
+
+
+def test_a_value_in_the_query_reaches_the_server_as_it_is(project, server):
+    query = "shop={{ params.shop }}&at=T{{- run.at }}&once={{ params.shop | urlencode }}&{{ params.more }}"
+    prepare(project, server.url)
+    task = {"load": {"stage": "web", "pattern": f"a.csv?{query}", "table": "t"}}
+    params = {"shop": "AT&T + 5%41", "more": "a=1&b=2"}
+    project.pipeline(json.dumps({"timezone": "Europe/Berlin", "params": params, "tasks": {"load": task}}))
+
+    project.run("--at", "2026-03-02T06:00:00+01:00")
+
+    asked = dict(parse_qsl(server.requests[0].path.partition("?")[2]))
+    assert asked == {
+        "shop": "AT&T + 5%41",
+        "at": "T2026-03-02T06:00:00+01:00",
+        "once": "AT&T + 5%41",
+        "a": "1",
+        "b": "2",
+    }
 
 
 def test_a_pattern_may_have_a_query(project, servers):

@@ -13,6 +13,7 @@ IMAP_SERVER = re.compile(rf"(?P<user>[^:\x00-\x1f]+)@{_HOST}")
 WEB_SERVER = re.compile(_HOST)
 _SENDER = re.compile(r'[^\s@<>,"]+@[^\s@<>,"]+')
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_TAG = re.compile(r"(?P<start>\{\{[-+]?)(?P<value>.*?)(?P<end>-?\}\})|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 # With these a server may answer with a part of the file, or with none.
 _OWN_HEADERS = ("range", "if-range", "if-none-match", "if-modified-since", "accept-encoding")
 
@@ -88,6 +89,18 @@ def split_query(pattern: str) -> tuple[str, str]:
     """The path and the query of a download. A `?` that no `name=` follows is a glob's."""
     found = re.fullmatch(r"([^?]*)\?([^=/?]+=.*)", pattern, re.DOTALL)
     return (found[1], found[2]) if found else (pattern, "")
+
+
+def with_values_encoded(template: str) -> str:
+    """Each placeholder in a value of the query gets `urlencode`. Otherwise `?shop=AT&T` would ask for another shop."""
+
+    def encoded(tag: re.Match[str]) -> str:
+        before = _TAG.sub("x", template[: tag.start()])
+        if not tag["value"] or "urlencode" in tag["value"] or not re.search(r"\?[^=/?]+=(.*&[^&=]*=)?[^&]*$", before):
+            return tag[0]
+        return f'{tag["start"]} (({tag["value"]}) ~ "") | urlencode {tag["end"]}'
+
+    return _TAG.sub(encoded, template)
 
 
 def download_problem(pattern: str | None, *, ignore_case: bool) -> tuple[str, str] | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from milkrun.config.model.inboxes import download_problem, split_query
+from milkrun.config.model.inboxes import download_problem, split_query, with_values_encoded
 from milkrun.config.model.load import Files
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.paths import stage_path
@@ -64,7 +64,7 @@ class FileSelection:
         self._matches: Callable[[str], object]
         self._reaches: Callable[[str], bool]
         if not self._stage.can_list:
-            pattern = files.pattern and context.render(files.pattern)
+            pattern = files.pattern and context.render(with_values_encoded(files.pattern))
             if problem := download_problem(pattern, ignore_case=files.ignore_case):
                 raise MilkrunError(f'"{pattern or files.regex}": {problem[1]}')
             name, query = split_query(str(pattern))
