@@ -119,6 +119,16 @@ def test_a_result_that_the_server_cuts_short_is_an_error(mysql_source):
         )
 
 
+def test_other_warnings_do_not_hide_that_a_result_was_cut_short(mysql_source):
+    counting = "with recursive n (i) as (select 1 union select i + 1 from n where i + '0x' < 5000) select * from n"
+    with pytest.raises(MilkrunError, match="cut the result short"):
+        mysql_source.streamed(counting)
+    warned = "select concat(seq, 'x') + 0, {} from seq_1_to_70000"
+    with pytest.raises(MilkrunError, match=r"more warnings than the server keeps.*Truncated incorrect"):
+        mysql_source.streamed(warned.format("repeat('a', if(seq = 70000, 100000000, 1))"))
+    assert len(mysql_source.streamed(warned.format("1"))) == 70000
+
+
 def test_a_server_without_zone_tables_refuses_what_would_be_an_hour_off(mysql_source):
     mysql_source.run(
         """create table t (paid_at timestamp, due datetime, seconds int); create view plain as select * from t;

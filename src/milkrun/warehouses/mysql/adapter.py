@@ -14,7 +14,7 @@ import pymysql
 
 from milkrun.core.errors import MilkrunError
 from milkrun.core.parallel import in_parallel
-from milkrun.core.sqltext import first_word, outer_words
+from milkrun.core.sqltext import first_word, outer_words, words
 from milkrun.core.stop import Stop
 from milkrun.warehouses.mysql.columns import ResultField
 from milkrun.warehouses.mysql.session import MySQLSession, translated
@@ -30,6 +30,9 @@ _ALL_ROWS = 2**64 - 1
 _DROPPED_MODES = {"NO_BACKSLASH_ESCAPES", "PAD_CHAR_TO_FULL_LENGTH", "EMPTY_STRING_IS_NULL"}
 # Warnings that a value or the result was cut short: by GROUP_CONCAT, by max_allowed_packet, by a limit on recursion.
 _CUT_SHORT = (1260, 1301, 1931)
+_OFTEN_CUT_SHORT = frozenset(["recursive", "examined", "group_concat", "json_arrayagg", "json_objectagg", "repeat"])
+# The most that a server counts, and can be told to keep. By default MariaDB keeps 64.
+_MOST_WARNINGS = 65_535
 # No clock has been put back by more.
 _CLOCK_CHANGE = timedelta(hours=3)
 
@@ -51,6 +54,8 @@ class MySQL(ReadOnlyDatabase):
                 f"SET sql_mode = {self.dialect.literal(','.join(modes))}, sql_select_limit = {_ALL_ROWS}, "
                 f"group_concat_max_len = {2**30}, net_write_timeout = 3600, sql_auto_is_null = 0"
             )
+            with suppress(pymysql.Error):  # A server may keep this setting for its administrators.
+                session.ask(f"SET max_error_count = {_MOST_WARNINGS}")
             session.ask("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             self._session_zone = enter_zone(session, zone)
 
@@ -138,17 +143,25 @@ class MySQL(ReadOnlyDatabase):
                 elif session.is_open:
                     with suppress(pymysql.Error):
                         session.forget(statement)
-            self._require_whole()
+            self._require_whole(query)
 
     def _abandon(self) -> None:
         """The rest of a result cannot be skipped, only read."""
         self._end_query()
         self._session.close()
 
-    def _require_whole(self) -> None:
-        for _, code, reason in self._session.ask("SHOW WARNINGS") if self._session.warnings else ():
+    def _require_whole(self, query: str) -> None:
+        if not (counted := self._session.warnings):
+            return
+        kept = self._session.ask("SHOW WARNINGS")
+        for _, code, reason in kept:
             if code in _CUT_SHORT:
                 raise MilkrunError(f"the server cut the result short ({reason}); raise that limit, or ask for less")
+        if (len(kept) < counted or counted == _MOST_WARNINGS) and _OFTEN_CUT_SHORT & {*words(query, "mysql")}:
+            raise MilkrunError(
+                "the query causes more warnings than the server keeps, and one may have said that the result was cut "
+                "short; remove their cause" + (f", such as this: {kept[0][2]}" if kept else "")
+            )
 
     def _wrapped(self, query: str, fields: list[ResultField], forms: dict[int, str]) -> str:
         outer = outer_words(query, "mysql")
