@@ -47,6 +47,16 @@ def test_postgres_types_arrive_exactly(postgres_source):
     assert typed(postgres_source.streamed(query, "Europe/Berlin")) == [(its, [value, None]) for _, its, value in cases]
 
 
+def test_moments_at_the_ends_of_time_are_read(sqlite_source):
+    sqlite_source.run(
+        """create table t (since datetime, until datetime);
+        insert into t values ('0001-01-01 00:00:00+01:00', '9999-12-31 23:59:59Z')"""
+    )
+    with sqlite_source.connect("Europe/Berlin") as connection:
+        rows = connection.fetch("select * from t").rows
+    assert rows == [("0001-01-01 00:00:00+01:00", datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC))]
+
+
 def test_in_sqlite_all_the_values_decide_a_type(sqlite_source):
     sqlite_source.run(
         """create table t (id integer, price decimal(5,2), finer decimal(5,2), mixed integer, n, day date,

@@ -22,7 +22,9 @@ from milkrun.warehouses.remote import RemoteWarehouse, column_type_of
 from milkrun.warehouses.types import MOST_DIGITS, Column, ColumnType, Rows, Table, TableName
 
 if TYPE_CHECKING:
+    from datetime import datetime
     from pathlib import Path
+    from zoneinfo import ZoneInfo
 
     import pyarrow as pa
 
@@ -102,7 +104,7 @@ class ReadOnlyDatabase(RemoteWarehouse):
 
         def values(column: Column, array: pa.Array) -> list[Any]:
             if pa.types.is_timestamp(array.type) and array.type.tz:
-                return [each and each.astimezone(self._zone) for each in array.to_pylist()]
+                return [each and _in_zone(each, self._zone) for each in array.to_pylist()]
             if is_too_wide(column.type) and pa.types.is_string(array.type):
                 return [each if each is None else Decimal(each) for each in array.to_pylist()]
             return list(array.to_pylist())
@@ -145,6 +147,13 @@ class ReadOnlyDatabase(RemoteWarehouse):
         _refuse()
 
     execute = arrow_relation = append = tables = existing_table = column_comments = _refuse
+
+
+def _in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
+    try:
+        return moment.astimezone(zone)
+    except OverflowError:  # The end of the year 9999, east of Greenwich.
+        return moment
 
 
 def _local_column(local: Column, own: Column) -> Column:

@@ -111,7 +111,10 @@ class ColumnSurvey:
 
 def _kind_of_time(value: date | None) -> Kind:
     if isinstance(value, datetime):
-        return "timestamptz" if value.tzinfo else "timestamp"
+        try:
+            return "timestamptz" if value.tzinfo and value.astimezone(UTC) else "timestamp"
+        except OverflowError:  # Such as 0001-01-01 00:00+01:00, which some programs write for "never".
+            return "text"
     return "date" if value else "text"
 
 
