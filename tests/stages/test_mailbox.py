@@ -96,6 +96,59 @@ def test_a_mail_that_is_delivered_twice_counts_once_unless_the_copies_differ(pro
     assert numbers(project) == [1]
 
 
+def dated(numbers, **keys):
+    return mail({"sales_2026-03-01.csv": "\n".join(["n", *map(str, numbers), ""])}, **keys)
+
+
+@pytest.mark.parametrize("loaded_first", [True, False])
+def test_a_dated_file_that_is_mailed_again_doubles_no_row(project, mailbox, loaded_first):
+    prepare(project, mailbox)
+    mailbox.receive(dated([1, 2], day=1))
+    mailbox.receive(dated([1, 2], day=2))
+    if loaded_first:
+        project.run()
+    mailbox.receive(dated([1, 3], day=3))
+
+    assert "run with --reload" in project.run(code=1).json["tasks"]["load"]["error"]
+    project.run("--reload")
+    mailbox.receive(dated([1, 3], day=4))
+    for _ in range(2):
+        assert "nothing new" in project.run().text
+    project.run("--reload")
+
+    assert numbers(project) == [1, 3]
+
+
+@pytest.mark.parametrize(("on_change", "rows"), [("replace", [2]), ("skip", [1]), ("append", [1, 2])])
+def test_on_change_decides_on_a_dated_file_that_is_mailed_again(project, mailbox, on_change, rows):
+    prepare(project, mailbox, on_change=on_change)
+    for day in (1, 2):
+        mailbox.receive(dated([day], day=day))
+        project.run()
+    project.run()
+
+    assert numbers(project) == rows
+
+
+def test_one_senders_dated_file_does_not_take_the_place_of_anothers(project, mailbox):
+    prepare(project, mailbox, {"senders": ["*@bank.example"]}, on_change="replace")
+    mailbox.receive(dated([1], day=2))
+    project.run()
+    mailbox.receive(dated([2], sender="branch@bank.example"))
+
+    assert "have both sent sales_2026-03-01.csv" in project.run(code=1).text
+    assert numbers(project) == [1]
+
+
+def test_a_name_without_quotes_is_not_cut_at_what_looks_like_an_ending(project, mailbox):
+    prepare(project, mailbox)
+    mailbox.receive(raw(attached("filename=sales.jan 2026.csv", 1)))
+
+    project.run()
+
+    assert numbers(project) == [1]
+
+
 def test_only_the_address_of_the_sender_counts(project, mailbox):
     prepare(project, mailbox)
     allowed = [BANK, "Bank <Feeds@BANK.example>", f"Bank, Inc. <{BANK}>", f"{BANK} <{BANK}>", f"{BANK} (Müller)"]

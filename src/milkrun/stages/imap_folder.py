@@ -28,6 +28,7 @@ _SEARCHED_AT_ONCE = 50_000
 _FETCHED_AT_ONCE = 500
 _HEADERS = "BODY.PEEK[HEADER.FIELDS (FROM DATE MESSAGE-ID SUBJECT)]"
 _DAY = 86400
+_USUAL_ENDING = re.compile(r"\.(csv|tsv|txt|jsonl?|xml|parquet|xls.?|zip|gz|gpg|pgp|pdf|docx?|png|jpe?g)$", re.I)
 
 
 class Mail(NamedTuple):
@@ -132,8 +133,8 @@ class ImapFolder:
 
 
 def _with_whole_name(client: Client, uid: int, part: MailPart) -> MailPart:
-    """A name with no ending may have been cut short, and no pattern would then match it."""
-    if re.search(r"\.[A-Za-z]\w*$", part.name):
+    """A name such as `sales` or `sales.jan` may have been cut short, and no pattern would then match it."""
+    if _USUAL_ENDING.search(part.name):
         return part
     answer = client.fetch([uid], [f"BODY.PEEK[{part.section}.MIME]"]).get(uid, {})
     name = name_in_headers(answer.get(f"BODY[{part.section}.MIME]".encode()) or b"")

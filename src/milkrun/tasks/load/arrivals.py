@@ -19,6 +19,7 @@ from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.decrypt import PlainTexts
 from milkrun.tasks.load.discover import Source, stage_folders
 from milkrun.tasks.load.ledger import LedgerEntry, skipped_copies
+from milkrun.tasks.load.mailed_again import MailedAgain
 from milkrun.tasks.load.newest_mails import without_outdated
 
 _HASHED_AT_ONCE = 16 << 20
@@ -56,6 +57,7 @@ class LoadPlan:
         self._by_name = {entry.file: entry for entry in entries}
         self._names = set(self._by_name)
         self._copies = skipped_copies(entries)
+        self._mailed_again = MailedAgain(spec, entries, reloads=context.options.reload)
         self.arrivals: list[Arrival] = []
         # The files whose very contents are loaded already, with their entries as they should now be.
         self.present: list[tuple[Source, LedgerEntry]] = []
@@ -64,7 +66,8 @@ class LoadPlan:
     def make(self, sources: Sequence[Source], scratch: Path) -> None:
         unknown = []
         earlier_files = [] if self._context.options.reload else list(self._by_name.values())
-        for source in without_outdated(self._spec, sources, earlier_files):
+        current = self._mailed_again.without_superseded(sources, scratch)
+        for source in without_outdated(self._spec, current, earlier_files):
             known = self._latest(source)
             looks_loaded = known and (known.version, known.part) == (source.file.version, self._part)
             # A version can miss a change, so nothing is ever purged on its word alone.
@@ -99,7 +102,7 @@ class LoadPlan:
 
     def _classify(self, source: Source, path: Path, digest: str) -> None:
         spec = self._spec
-        known = self._latest(source) or self._moved(source, digest)
+        known = self._latest(source) or self._mailed_again.earlier(source) or self._moved(source, digest)
         # In a merge an older file that comes again is news, since the later load wins.
         history = self._by_location.get(source.location, []) if spec.mode == "append" else []
         same = next((entry for entry in (known, *history) if entry and entry.sha256 == digest), None)
