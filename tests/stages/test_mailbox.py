@@ -100,9 +100,9 @@ def dated(numbers, **keys):
     return mail({"sales_2026-03-01.csv": "\n".join(["n", *map(str, numbers), ""])}, **keys)
 
 
-@pytest.mark.parametrize("loaded_first", [True, False])
-def test_a_dated_file_that_is_mailed_again_doubles_no_row(project, mailbox, loaded_first):
-    prepare(project, mailbox)
+@pytest.mark.parametrize(("loaded_first", "purge"), [(True, False), (False, False), (True, True)])
+def test_a_dated_file_that_is_mailed_again_doubles_no_row(project, mailbox, loaded_first, purge):
+    prepare(project, mailbox, purge=purge)
     mailbox.receive(dated([1, 2], day=1))
     mailbox.receive(dated([1, 2], day=2))
     if loaded_first:

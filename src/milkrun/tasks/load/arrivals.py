@@ -102,7 +102,7 @@ class LoadPlan:
 
     def _classify(self, source: Source, path: Path, digest: str) -> None:
         spec = self._spec
-        known = self._latest(source) or self._mailed_again.earlier(source) or self._moved(source, digest)
+        known = self._latest(source) or self._mailed_again.earlier(source, digest) or self._moved(source, digest)
         # In a merge an older file that comes again is news, since the later load wins.
         history = self._by_location.get(source.location, []) if spec.mode == "append" else []
         same = next((entry for entry in (known, *history) if entry and entry.sha256 == digest), None)

@@ -28,9 +28,11 @@ class MailedAgain:
         mailed.sort(key=lambda entry: _age(entry.location, entry.version))
         self._latest = {self._key(entry.location): entry for entry in mailed}
 
-    def earlier(self, source: Source) -> LedgerEntry | None:
+    def earlier(self, source: Source, digest: str) -> LedgerEntry | None:
         """The entry of the file that this one is a new version of."""
-        return self._latest.get(self._key(source.location))
+        entry = self._latest.get(self._key(source.location))
+        # Other contents would pass for a further file once the first mail is purged.
+        return entry._replace(purge="") if entry and entry.sha256 != digest else entry
 
     def without_superseded(self, sources: Sequence[Source], scratch: Path) -> list[Source]:
         new: dict[str, list[Source]] = defaultdict(list)
@@ -59,7 +61,7 @@ class MailedAgain:
         return f"{stage}/{folder.rpartition(mail.mark)[2]}/{name}"
 
     def _is_outdated(self, source: Source) -> bool:
-        entry = self.earlier(source)
+        entry = self._latest.get(self._key(source.location))
         if not entry or _mail(entry.location).sender != _mail(source.location).sender:
             return False
         return _age(source.location, source.file.version) < _age(entry.location, entry.version)
