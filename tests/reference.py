@@ -46,6 +46,8 @@ ROLES = {
     "channel": ("channel name", "a key of `channels`"),
     "zone": ("time zone", "an IANA name such as `Europe/Paris`"),
 }
+# These have no `type`, since their URL tells it.
+KINDS_OF_STAGES = {"MailboxSettings": " for a mailbox", "WebSettings": " for downloads"}
 PLAIN_TYPES = {
     types.StrType: "text",
     types.BoolType: "boolean",
@@ -136,11 +138,16 @@ class KeysPage(Page):
         return " ".join([PLAIN_TYPES[type(kind)], *(f"{word} {at}" for word, at in limits if at is not None)])
 
     def _link(self, model, path):
+        if path == "tasks.NAME.load.rules":  # They are described with the check.
+            return link("mapping", "`check.rules`")
         if model.cls not in self._headings:
             short = path.removeprefix("tasks.NAME.")
             self._headings[model.cls] = f"`{short}`" + (f" with `type: {model.tag}`" if model.tag else "")
+            self._headings[model.cls] += KINDS_OF_STAGES.get(model.cls.__name__, "")
             self._met.append((model, path))
-        return link(model.tag or "mapping", self._headings[model.cls])
+        return link(
+            model.tag or KINDS_OF_STAGES.get(model.cls.__name__, "mapping").split()[-1], self._headings[model.cls]
+        )
 
 
 def shown_default(field):

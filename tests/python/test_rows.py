@@ -191,7 +191,7 @@ def test_nested_values_become_exact_json():
     table = column(nested, ["é", None], "text", 5, None, np.array([1, 2]))
     assert table.field("v").metadata == {b"type": b"json"}
     assert table["v"].to_pylist() == [
-        '{"n":1180591620717411303424,"d":1.10,"f":"nan","on":"2024-01-02","3":["a","b"],"p":[1,2]}',
+        '{"3":["a","b"],"d":1.10,"f":"nan","n":1180591620717411303424,"on":"2024-01-02","p":[1,2]}',
         *('["é",null]', '"text"', "5", None, "[1,2]"),
     ]
     with pytest.raises(MilkrunError, match="contains itself"):
@@ -235,7 +235,7 @@ def test_an_array_that_is_filled_again_does_not_change_earlier_rows():
 def test_json_reads_back_the_same_and_is_spelt_one_way(value):
     # A tuple is written the slow way. Another spelling would start a new version in a history.
     quick, slow = column([value], (value,))["v"].to_pylist()
-    assert quick == slow and repr(json.loads(quick)) == repr([value])
+    assert quick == slow and json.dumps(json.loads(quick)) == json.dumps([value], sort_keys=True)
 
 
 def test_small_frames_are_joined_while_their_types_agree():

@@ -14,7 +14,7 @@ def test_append_adds_the_rows_of_a_run_once(feed):
     feed.load()
     feed.run(MON, [row(1), row(1), row(2, None, None, None, None)])
     feed.run(TUE, [row(3)])
-    feed.run(MON)
+    feed.run(MON, [row(1), row(1), row(2, None, None, None, None)])
     assert feed.rows() == [row(1), row(1), row(2, None, None, None, None), row(3)]
 
 
@@ -74,13 +74,13 @@ def test_rows_that_break_a_rule_are_not_published(feed):
     feed.load(mode="merge", key="id", rules=[{"unique": "name"}, {"sql": "select 1 from mart.items where id > 8"}])
     assert "2 rules passed" in feed.run(MON, [row(1, "a")])["headline"]
     error = feed.run(TUE, [row(9, "a")], code=1)["error"]
-    assert "2 of 2 rules failed on mart.items, so nothing was published" in error
+    assert "2 of 2 rules failed on mart.items, so the new rows were not published" in error
     assert feed.rows() == [row(1, "a")]
     assert feed.project.sql("select count(*) from milkrun.checks where status = 'failed'") == [(2,)]
 
 
 @with_a_cursor
-@pytest.mark.parametrize("keys", [{}, {"mode": "merge", "key": "id"}], ids=["append", "merge"])
+@pytest.mark.parametrize("keys", [{"mode": "append"}, {"mode": "merge", "key": "id"}], ids=["append", "merge"])
 def test_a_cursor_misses_and_doubles_nothing(feed, keys):
     def at(number, time):
         return row(number, changed=time and f"2024-03-01 {time}:00")

@@ -34,7 +34,7 @@ def test_by_default_a_query_looks_back_15_minutes_or_1000_numbers(feed):
         ("id", row(2000), row(1000), row(999)),
         ("day", row(1), row(2, day="2024-02-29"), row(3, day="2024-02-28")),
     ]:
-        feed.load(cursor=cursor)
+        feed.load(mode="append", cursor=cursor)
         feed.run(MON, [first])
         feed.run(TUE, [first, late, too_late])
         assert feed.rows() == sorted([first, late])
@@ -44,7 +44,7 @@ def test_by_default_a_query_looks_back_15_minutes_or_1000_numbers(feed):
 @pytest.mark.parametrize("source", ["duckdb"])
 def test_the_hour_that_a_clock_repeats_is_read_again(feed):
     feed.project.settings((feed.project.root / "milkrun.yml").read_text().replace("Asia/Kolkata", "Europe/Berlin"))
-    feed.load(cursor="changed")
+    feed.load(mode="append", cursor="changed")
     feed.run(MON, rows := [row(1, changed="2023-10-29 02:55:00")])
     feed.run(TUE, rows := [*rows, row(2, changed="2023-10-29 02:05:00")])
     assert feed.rows() == rows
@@ -52,11 +52,11 @@ def test_the_hour_that_a_clock_repeats_is_read_again(feed):
 
 @pytest.mark.parametrize("source", ["duckdb"])
 def test_an_emptied_table_or_another_query_starts_again_and_doubles_nothing(feed):
-    feed.load(cursor="changed", query="select * from items where id > 1")
+    feed.load(mode="append", cursor="changed", query="select * from items where id > 1")
     feed.run(
         MON, rows := [row(1, changed="2020-01-01 00:00:00"), row(2, changed="2021-01-01 00:00:00"), row(3), row(3)]
     )
-    feed.load(cursor="changed")
+    feed.load(mode="append", cursor="changed")
     feed.run(TUE)
     assert feed.rows() == rows
     empty(feed)
@@ -68,18 +68,91 @@ def test_an_emptied_table_or_another_query_starts_again_and_doubles_nothing(feed
 @pytest.mark.parametrize("source", ["same warehouse"])
 @pytest.mark.parametrize(("before", "after"), [(row(1), row(1, "b")), (row(1, changed=None), row(1))])
 def test_a_row_that_has_changed_is_not_appended_again(feed, before, after):
-    feed.load(cursor="changed")
+    feed.load(mode="append", cursor="changed")
     feed.run(MON, [before])
     assert "use the mode merge" in feed.run(TUE, [after], code=1)["error"]
-    feed.run(TUE, None, "--reload")
-    assert feed.rows() == [after]
+    feed.run(TUE, None, "--reload", code=1)
+    assert feed.rows() == [before]
+
+
+@pytest.mark.parametrize("source", ["python"])
+def test_nor_is_that_of_a_function(feed):
+    feed.load(mode="append", cursor="changed")
+    feed.run(MON, [row(1)])
+    assert "use the mode merge" in feed.run(TUE, [row(1, "b")], code=1)["error"]
+
+
+@pytest.mark.parametrize("source", ["duckdb"])
+def test_reload_fills_a_new_column_and_keeps_the_rows_that_the_source_has_lost(feed):
+    feed.load(mode="append", cursor="day")
+    feed.run(MON, [row(1), row(2), row(3, day=None), row(4)])
+    feed.load(mode="append", cursor="day", query="select *, nullif(id, 4) as more from items")
+    for _ in range(2):
+        feed.run(TUE, [row(1), row(4)], "--reload")
+        assert feed.project.sql("select id, more from mart.items order by 1") == [
+            (1, 1),
+            (2, None),
+            (3, None),
+            (4, None),
+        ]
+
+
+def test_rows_that_differ_only_in_a_later_column_are_told_apart(project):
+    for day, rows in enumerate(["(1) t(id)", "(2, 'a') t(id, ref)", "(2, 'b'), (2, 'a') t(id, ref)"], 1):
+        values, _, name = rows.rpartition(" t(")
+        load(project, query=f"from (values {values}) t({name}", mode="append", cursor="id", new_columns="add")
+        loaded(project, f"2024-01-0{day}")
+    assert project.sql("select id, ref from t order by all") == [(1, None), (2, "a"), (2, "b")]
+
+
+@pytest.mark.parametrize("source", ["duckdb"])
+def test_a_replace_starts_the_cursor_again(feed):
+    feed.load(mode="merge", key="id", cursor="id", lookback=0)
+    feed.run(MON, rows := [row(1), row(2), row(3)])
+    feed.load(mode="replace", query="select * from items where id = 1")
+    feed.run(TUE)
+    feed.load(mode="merge", key="id", cursor="id", lookback=0)
+    feed.run(WED)
+    assert feed.rows() == rows
+
+
+def test_a_renamed_and_edited_task_doubles_no_row(project):
+    load(project, query="select 1 as id", mode="append", cursor="id")
+    loaded(project)
+    (project.root / "pipelines/p.yml").unlink()
+    task = "{for_each: [n: 1], load: {query: select 1 as id where true, table: t, mode: append, cursor: id}}"
+    project.pipeline(f"tasks: {{m: {task}}}", "q")
+    for _ in range(2):
+        project.cli("run", "q")
+    assert project.sql("select count(*) from t") == [(1,)]
+
+
+def test_a_text_time_later_today_does_not_hide_the_rows_before_it(project):
+    later = f"{datetime.now(UTC) + timedelta(minutes=30):%FT%TZ}"
+    load(
+        project,
+        query=f"from (values ('{later}'), ('2024-01-01T00:00:00Z')) t(changed)",
+        mode="append",
+        cursor="changed",
+    )
+    assert loaded(project)["details"]["cursor"] == "2024-01-01T00:00:00Z"
+
+
+def test_times_with_a_zone_in_a_process_of_its_own(project, mysql_source):
+    """There the command keeps pandas from being imported."""
+    mysql_source.run("create table src (changed timestamp); insert into src values ('2024-01-01 12:00')")
+    project.settings(json.dumps({"warehouses": {"default": {"type": "duckdb"}, "ops": mysql_source.keys}}))
+    load(project, query="select * from src", source="ops", mode="append", cursor="changed")
+    for words in (["run", "p"], ["sql", "--warehouse", "ops", "select * from src"]):
+        process = project.start(*words)
+        assert "06:30:00" in process.communicate()[0] and process.returncode == 0
 
 
 @pytest.mark.parametrize("source", ["duckdb"])
 def test_a_column_that_is_added_doubles_no_row(feed):
-    feed.load(cursor="changed")
+    feed.load(mode="append", cursor="changed")
     feed.run(MON, [row(1)])
-    feed.load(cursor="changed", query="select *, 1 as more from items", new_columns="add")
+    feed.load(mode="append", cursor="changed", query="select *, 1 as more from items", new_columns="add")
     feed.run(TUE, [row(1), row(2)])
     feed.run(WED, [row(1), row(2), row(3)])
     assert feed.project.sql("select id, more from mart.items order by 1") == [(1, None), (2, 1), (3, 1)]
@@ -87,7 +160,7 @@ def test_a_column_that_is_added_doubles_no_row(feed):
 
 def test_shards_that_fill_one_table_keep_their_equal_rows(project):
     shards = {"for_each": [{"shard": "north"}, {"shard": "south"}]}
-    load(project, task=shards, query="select 1 as id where {{ row.shard }} <> ''", cursor="id")
+    load(project, task=shards, query="select 1 as id where {{ row.shard }} <> ''", mode="append", cursor="id")
     loaded(project, MON)
     loaded(project, TUE)
     assert project.sql("select _run from t order by 1") == [(f"p.l [{each}] {MON}",) for each in ("north", "south")]
@@ -114,7 +187,7 @@ def test_a_function_gets_its_cursor_as_it_gave_it(project):
 
 
 def test_a_table_that_each_run_empties_takes_no_cursor(project):
-    load(project, {"tidy": {"after": "l", "sql": "truncate t"}}, query="select 1 as id", cursor="id")
+    load(project, {"tidy": {"after": "l", "sql": "truncate t"}}, query="select 1 as id", mode="append", cursor="id")
     assert "every run would bring all rows" in loaded(project, code=1)["error"]
 
 

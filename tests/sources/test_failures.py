@@ -25,17 +25,17 @@ def ledger(project):
     ],
 )
 def test_a_query_that_fails_midway(feed, query):
-    feed.load(cursor="changed")
+    feed.load(mode="append", cursor="changed")
     feed.run(MON, [row(1)])
     before = ledger(feed.project)
-    feed.load(cursor="changed", query=query)
+    feed.load(mode="append", cursor="changed", query=query)
     assert "Traceback" not in feed.run(TUE, [row(2, changed="2024-03-02 00:00:00")], code=1)["error"]
     assert feed.rows() == [row(1)] and ledger(feed.project) == before
 
 
 @pytest.mark.parametrize("source", ["python"])
 def test_a_function_that_fails_midway(feed):
-    feed.load(cursor="changed")
+    feed.load(mode="append", cursor="changed")
     feed.run(MON, [row(1)])
     before = ledger(feed.project)
     many = [row(number, changed="2024-03-02 00:00:00") for number in range(2, 150_000)]
@@ -66,7 +66,12 @@ def test_a_column_that_comes_or_goes(feed):
 @pytest.mark.parametrize("source", ROW_SOURCES)
 @pytest.mark.parametrize(
     "keys",
-    [{}, {"cursor": "changed"}, {"mode": "merge", "key": "id"}, {"mode": "history", "key": "id", "cursor": "changed"}],
+    [
+        {},
+        {"mode": "append", "cursor": "changed"},
+        {"mode": "merge", "key": "id"},
+        {"mode": "history", "key": "id", "cursor": "changed"},
+    ],
     ids=["append", "cursor", "merge", "history"],
 )
 def test_no_rows_change_nothing(feed, keys):
@@ -99,12 +104,15 @@ def test_a_key_that_is_null_or_repeated(feed, mode):
     [
         ({"query": "select 1 as a, 2 as A"}, '2 columns named "a"'),
         ({"query": "select 1 as id", "mode": "merge", "key": "di"}, '"key" names "di", which the query does not give'),
-        ({"query": "select true as a", "cursor": "a"}, "name a column of times or numbers"),
-        ({"query": "select 'x9' as a", "cursor": "a"}, "9 comes after 10"),
-        ({"query": "select 1 as a", "cursor": "a", "lookback": "5m"}, 'write "lookback" like 1000'),
+        ({"query": "select true as a", "mode": "append", "cursor": "a"}, "name a column of times or numbers"),
+        ({"query": "select 'x9' as a", "mode": "append", "cursor": "a"}, "9 comes after 10"),
+        ({"query": "select 1 as a", "mode": "append", "cursor": "a", "lookback": "5m"}, 'write "lookback" like 1000'),
         ({"query": "select 'x' as a", "mode": "period", "period_column": "a"}, "needs a date or a timestamp"),
         ({"query": "select 1 as _valid_to", "mode": "history", "key": "_valid_to"}, "fills the column"),
-        ({"query": "select 1 as a", "rules": [{"not_null": "b"}]}, "could not be evaluated, so nothing was published"),
+        (
+            {"query": "select 1 as a", "rules": [{"not_null": "b"}]},
+            "could not be evaluated, so the new rows were not published",
+        ),
     ],
 )
 def test_a_mistake_is_named_and_creates_no_table(project, keys, message):
@@ -119,6 +127,7 @@ def test_a_mistake_is_named_and_creates_no_table(project, keys, message):
         ({"query": "select 1", "purge": True}, {}, '"purge" is only for files'),
         ({"python": "a:b", "source": "default"}, {}, '"from" names the warehouse'),
         ({"stage": "reports", "pattern": "a.csv", "cursor": "a"}, {}, '"cursor" is for a query or a function'),
+        ({"query": "select 1", "cursor": "a"}, {}, '"mode: append" if they never do'),
         ({"query": "select 1", "mode": "history"}, {}, 'a history needs a "key"'),
         ({"query": "select 1", "mode": "period"}, {}, 'needs "period_column"'),
         ({"query": "select 1", "mode": "replace", "cursor": "a"}, {}, '"cursor" has no effect'),

@@ -44,10 +44,11 @@ class Team:
         load = {"from": "ops", "table": "t", "columns": columns} | load
         self.project.pipeline(json.dumps({"schedule": "0 0 * * *", "tasks": {"l": {"load": load}}}))
         self._calls = None
+        self._options = ["--reload"] if load["mode"] == "history" else []
 
     def run(self, day, kill_share=None):
         """Whether it got to its end. The first run shows how many calls the load itself takes."""
-        words = "run", "p", "--date", day
+        words = "run", "p", "--date", day, *self._options
         if kill_share is None or self._calls is None:
             ending = self._forks.run(self.project, *words, kill_at_call=None if self._calls else 10**9).expect(0)
             self._calls = self._calls or ending.milestones
@@ -156,7 +157,7 @@ def test_an_incremental_merge_holds_what_its_source_does(new_team, steps):
 
 
 @pytest.mark.parametrize("source", ["mysql", "postgres"])
-@pytest.mark.parametrize("keys", [{"mode": "merge", "key": "id"}, {}], ids=["merge", "append"])
+@pytest.mark.parametrize("keys", [{"mode": "merge", "key": "id"}, {"mode": "append"}], ids=["merge", "append"])
 def test_a_copy_taken_while_others_write_converges(project, request, source, keys):
     if source == "mysql":
         database = request.getfixturevalue("mariadb_database")
@@ -186,7 +187,7 @@ def test_a_copy_taken_while_others_write_converges(project, request, source, key
                 for _ in range(chance.randint(1, 5)):
                     tick = next(ticks)
                     changed = datetime(2024, 1, 1) + timedelta(seconds=tick - chance.randint(0, 500))
-                    if keys and own and chance.random() < 0.5:
+                    if "key" in keys and own and chance.random() < 0.5:
                         values = tick, changed, chance.choice(own)
                         cursor.execute("update items set n = %s, changed = %s where id = %s", values)
                     else:

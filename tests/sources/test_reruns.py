@@ -34,6 +34,20 @@ def test_a_trial_before_its_time_does_not_stand_for_the_run(feed):
     assert feed.rows() == [row(1), row(2)]
 
 
+@pytest.mark.parametrize("options", [["--start", "2023-12-30", "--end", "2024-01-02"], ["--param", "to=me"]])
+def test_a_separate_run_does_not_append_a_period_again(project, options):
+    query = "select {{ period.start }} as day"
+    text = "schedule: 0 0 * * *\nparams: {to: you}\ntasks: {l: {load: {query: '%s', table: t}}}"
+    project.pipeline(text % query)
+    loaded(project)
+    assert "would be there twice" in project.run("--date", "2024-01-01", *options, code=1).text
+    assert project.sql("select count(*) from t") == [(1,)]
+
+    project.pipeline(text % f"{query} where {{{{ params.to }}}} is not null")
+    project.run("--date", "2024-01-01", "--param", "to=them")
+    assert project.sql("select count(*) from t") == [(2,)]
+
+
 def test_a_renamed_task_or_pipeline_appends_nothing_again(project):
     text = "schedule: 0 0 * * *\ntasks: {l: {load: {query: select 1 as a, table: t}}}"
     project.pipeline(text)
@@ -46,14 +60,16 @@ def test_a_renamed_task_or_pipeline_appends_nothing_again(project):
     assert project.sql("select count(*) from t") == [(1,)]
 
 
-def test_an_append_does_not_pass_for_done_once_a_late_file_has_come(project):
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_an_append_does_not_pass_for_done_once_a_late_file_has_come(project, mode):
     project.settings("stages: {inbox: {url: inbox}}")
-    files = {"files": {"load": {"stage": "inbox", "pattern": "*.csv", "table": "raw"}}}
+    files = {"files": {"load": {"stage": "inbox", "pattern": "*.csv", "table": "raw", "mode": mode}}}
     load(project, files, {"after": "files"}, query="select * from raw")
     project.write("inbox/a.csv", "id\n1\n")
     loaded(project)
+    assert loaded(project)["headline"].startswith("done earlier")
     project.write("inbox/b.csv", "id\n2\n")
-    assert "files has loaded files since" in loaded(project, code=1)["error"]
+    assert "the query now gives other rows" in loaded(project, code=1)["error"]
     loaded(project, "2024-01-01", "--reload")
     assert project.sql("select id, _file from t order by 1") == [(1, "a.csv"), (2, "b.csv")]
 
@@ -65,9 +81,98 @@ def test_the_present_is_never_written_into_an_earlier_date_of_a_history(feed):
     feed.run(WED, [row(1, "b")])
     assert feed.run(MON, [row(1, "c")])["headline"].startswith("done earlier")
     assert feed.run(WED)["headline"].startswith("done earlier")
-    for day, options in [(TUE, []), (TUE, ["--reload"]), (MON, ["--reload"])]:
+    for day, options in [(TUE, []), (TUE, ["--reload"])]:
         assert f"the later run {WED} has loaded" in feed.run(day, None, *options, code=1)["error"]
+    for stamp in ["select *, 1 as one from items -- {{ run.date }}", "select *, {{ run.id }} as one from items"]:
+        feed.load(**HISTORY, delete_missing=True, query=stamp)
+        assert feed.run(MON, None, "--reload")["headline"].startswith("done earlier")
     assert feed.versions() == [(1, "a", MON, WED), (1, "b", WED, None)]
+
+
+@pytest.mark.parametrize("source", ["duckdb"])
+def test_a_trial_of_a_future_date_does_not_block_a_history(feed):
+    feed.load(**HISTORY)
+    feed.run(str(date.today() + timedelta(30)), [row(1)])
+    feed.run(str(date.today() + timedelta(2)), [row(1, "b")])
+    assert feed.project.sql("select name from mart.items where _valid_to is null") == [("b",)]
+
+
+@pytest.mark.parametrize("source", ["folder"])
+def test_a_key_that_a_corrected_file_lacks_gets_its_earlier_version_back(feed):
+    feed.load(**HISTORY)
+    feed.run(MON, [row(1), row(2)])
+    feed.run(TUE, [row(1, "b"), row(2, "wrong"), row(9)])
+    assert "2 withdrawn" in feed.run(TUE, [row(1, "b")])["headline"]
+    assert feed.versions() == [(1, "a", MON, TUE), (1, "b", TUE, None), (2, "a", MON, None)]
+
+
+def test_corrections_keep_to_an_index_of_current_versions_and_to_surrogate_keys(project, postgres_url, postgres_source):
+    postgres_source.run(
+        """create table t (own serial, id int, name text, _valid_from timestamptz, _valid_to timestamptz);
+        create unique index on t (id) where _valid_to is null"""
+    )
+    project.settings(f"warehouses: {{default: {{type: postgres, url: '{postgres_url}'}}}}")
+
+    def give(day, name):
+        query = f"select 1 as id, '{name}' as name where {{{{ run.date }}}} is not null"
+        load(project, query=query, **HISTORY, delete_missing=True)
+        loaded(project, day, "--reload")
+        return postgres_source.run("select own, name from t order by _valid_from")
+
+    give(MON, "a")
+    give(WED, "b")
+    assert give(WED, "c") == [(1, "a"), (2, "c")]
+    assert give(WED, "a") == [(1, "a")]
+    assert [name for _, name in give(TUE, "d")] == ["a", "d", "a"]
+
+
+def test_a_dated_query_with_a_cursor_does_not_undo_a_merge_either(project):
+    query = "select 1 as id, {{ run.date }} as day where {{ run.date }} is not null"
+    load(project, query=query, mode="merge", key="id", cursor="day")
+    loaded(project, TUE)
+    assert "the later run" in loaded(project, MON, code=1)["error"]
+
+
+def test_a_separate_run_does_not_replace_a_period_unasked(project):
+    load(
+        project, query="select {{ period.start }} as day, {{ period.end }} as until", mode="period", period_column="day"
+    )
+    loaded(project, TUE)
+    assert "its own period or params" in project.run("--start", MON, "--end", WED, code=1).text
+    assert project.sql("select until from t") == [(TUE,)]
+
+
+def test_rows_that_a_failed_run_left_in_a_staging_table_are_not_published_by_the_next(project):
+    publish = "create table if not exists final as from t limit 0; insert into final from t; truncate t"
+    load(project, {"publish": {"after": "l", "sql": publish}}, query="select {{ run.date }} as day")
+    loaded(project, MON)
+    assert project.run("--date", MON, code=1).statuses["publish"] == "failed"
+    assert f"still holds rows of the run {MON}" in loaded(project, TUE, code=1)["error"]
+    assert project.sql("select day from final") == [(MON,)]
+
+
+def test_a_task_that_is_removed_keeps_its_rows(project):
+    north = {"north": {"load": {"query": "select 'north' as shop", "table": "t"}}}
+    load(project, north, query="select 'south' as shop")
+    loaded(project)
+    load(project, query="select 'south' as shop")
+    loaded(project, "2024-01-01", "--reload")
+    assert project.sql("select shop from t order by 1") == [("north",), ("south",)]
+
+
+def test_a_renamed_table_does_not_get_a_run_twice(project):
+    load(project, query="select 1 as id")
+    loaded(project)
+    project.pipeline("tasks: {s: {sql: alter table t rename to u}}", "rename")
+    project.cli("run", "rename")
+    load(project, query="select 1 as id", table="u")
+    assert "before it was renamed" in loaded(project, code=1)["error"]
+
+
+def test_two_loads_whose_conditions_both_hold_do_not_erase_each_other(project):
+    keys = {"query": "select {{ period.start }} as day", "table": "t", "mode": "period", "period_column": "day"}
+    load(project, {"first": {"load": keys}}, {"after": "first", "when": "1 = 1"}, **keys)
+    assert "first has loaded t in this run" in loaded(project, code=1)["error"]
 
 
 @pytest.mark.parametrize("source", ["folder"])
@@ -152,6 +257,22 @@ class TestSnapshotFiles:
         feed.load(**HISTORY, pattern="*.csv")
         self.put(feed, **{"p_03-04-2024": [row(1)]})
         assert "may be 2024-03-04 or 2024-04-03" in feed.run(WED, code=1)["error"]
+
+    def test_a_date_far_ahead_stops_and_says_what_was_loaded(self, feed):
+        feed.load(**HISTORY, delete_missing=True, pattern="*.csv")
+        self.put(feed, p_20720304=[row(1)])
+        assert "more than a week ahead" in feed.run(WED, code=1)["error"]
+        (feed.project.root / "inbox/p_20720304.csv").unlink()
+        self.put(feed, p_20240304_0001=[row(1)], p_20240304_0002=[row(2)], p_20240305=[])
+        assert feed.run(WED, code=1)["error"].startswith("loaded 1 earlier snapshot, and stopped at p_20240305.csv")
+        assert feed.versions() == [(1, "a", MON, None), (2, "a", MON, None)]
+
+    def test_an_older_one_does_not_fill_a_table_that_a_snapshot_has_emptied(self, feed):
+        feed.load(mode="merge", key="id", delete_missing=True, allow_empty=True)
+        feed.run(MON, [row(1)])
+        feed.run(WED, [])
+        feed.run(TUE, [row(1)])
+        assert feed.rows() == []
 
     def test_from_the_command_line(self, feed):
         self.put(feed, p_20240304=[row(1), row(2)], p_20240305=[row(3)])

@@ -55,6 +55,8 @@ def test_a_file_that_failed_is_neither_entered_nor_purged_and_rules_hold_with_no
     loaded(project)
     load(project, **keys, rules=[{"row_count": {"min": 3}}])
     assert "1 of 1 rule failed" in loaded(project, code=1)["error"]
+    load(project, **keys | {"pattern": "none.csv", "if_missing": "continue"}, rules=[{"row_count": {"min": 3}}])
+    assert "1 of 1 rule failed" in loaded(project, code=1)["error"]
 
 
 def test_a_reader_never_sees_rows_that_are_being_judged(project, postgres_url):

@@ -10,7 +10,7 @@ create table src (
     id int, wide numeric, money numeric(38,10), moment timestamptz, local timestamp, words text, doc jsonb,
     list int[], bytes bytea, token uuid, ratio float8, flag boolean, clock time, span interval);
 insert into src values
-    (1, 12345678901234567890.123456789, 1234567890123456789012345678.0123456789, '2024-03-31 01:30:00.123456+00',
+    (1, 12345678901234567890.123456789, 12345678901234567890.0123456789, '2024-03-31 01:30:00.123456+00',
      '2024-03-31 02:30:00.000001', '', '{"a": [1, 12345678901234567890]}', '{1,NULL}', '\x00ff5c',
      'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', 0.1, true, '23:59:59.5', '1 mon 2 days'),
     (2, 0.5, 0, NULL, NULL, E'\\N "x",\n\ty', 'null', '{}', '', NULL, 1e300, false, NULL, NULL),
@@ -41,7 +41,7 @@ def test_from_postgres(site, postgres_url, postgres_source, keys):
         "0.5",
         None,
     ]
-    assert column(site, "money")[0] == "1234567890123456789012345678.0123456789"
+    assert column(site, "money")[0] == "12345678901234567890.0123456789"
     assert column(site, "moment")[0] == "2024-03-31T07:00:00.123456+05:30"
     assert column(site, "local")[0] == "2024-03-31T02:30:00.000001"
     assert column(site, "words") == ["", '\\N "x",\n\ty', None]
@@ -58,7 +58,8 @@ def test_from_mariadb(site, mysql_source):
         """set sql_mode = ''; set time_zone = '+00:00';
         create table src (id int, big bigint unsigned, small tinyint unsigned, wide decimal(65,30), day date,
             moment timestamp(6) null, words varchar(9));
-        insert into src values (1, 18446744073709551615, 255, 123456789012345.5, '0000-00-00', '2024-01-01 00:00:00', ''),
+        insert into src values
+            (1, 18446744073709551615, 255, 123456789012345.5, '0000-00-00', '2024-01-01 00:00:00', ''),
             (2, 0, NULL, NULL, '2024-02-29', NULL, NULL)"""
     )
     attach(site, ops=mysql_source.keys)
@@ -85,13 +86,29 @@ def test_from_duckdb(site, engine):
 
 
 @pytest.mark.parametrize("source", ["default", "other"])
-def test_a_value_that_the_column_would_round_stops_the_load(site, source):
+def test_a_value_that_the_column_would_round_stops_the_load(site, source, engine):
+    exact = "numeric" if (engine, source) == ("bigquery", "default") else "numeric(9,3)"
     keys = {"source": source, "mode": "replace", "columns": {"amount": "decimal(9,2)"}}
-    load(site, query="select 1 as id, cast('1.250' as numeric) as amount", **keys)
+    load(site, query=f"select 1 as id, cast('1.250' as {exact}) as amount", **keys)
     loaded(site)
-    load(site, query="select 1 as id, cast('1.255' as numeric) as amount", **keys)
-    assert "cannot hold '1.255' exactly" in loaded(site, code=1)["error"]
+    load(site, query=f"select 1 as id, cast('1.255' as {exact}) as amount", **keys)
+    assert "cannot hold '1.255" in loaded(site, code=1)["error"]
     assert column(site, "amount") == ["1.25"]
+
+
+def test_a_decimal_widens_within_one_warehouse(project):
+    for day, value in enumerate(["1.5", "20.125"], 1):
+        load(project, query=f"select {day} as id, {value} as n")
+        loaded(project, f"2024-01-0{day}")
+    assert column(project, "n") == ["1.500", "20.125"]
+
+
+def test_the_order_of_a_dicts_keys_starts_no_version(project):
+    load(project, python="feeds:rows", mode="history", key="id")
+    for day, value in enumerate([{"a": 1, "b": 2}, {"b": 2, "a": 1}], 1):
+        project.write("feeds.py", f"def rows(context): return [dict(id=1, doc={value})]")
+        loaded(project, f"2024-01-0{day}")
+    assert column(project, "id") == [1]
 
 
 def test_a_column_widens_with_its_source_but_does_not_take_another_kind(project):

@@ -16,6 +16,7 @@ from local_bigquery import app
 from local_bigquery.catalog import datasets, tables
 from local_bigquery.engine import sessions
 from local_bigquery.errors import BigQueryError, not_found
+from local_bigquery.jobs import load as loading
 from local_bigquery.jobs import query, runner
 from sqlglot import exp
 
@@ -213,9 +214,18 @@ def patch_datasets():
         return original(project, dataset)
 
 
+def patch_loads():
+    @around(loading, "_projection")
+    def projection(original, config, fields, columns):
+        """Only text formats spell bytes in base 64."""
+        casts, bad = original(config, fields, columns)
+        return casts.replace("from_base64(", "(") if config.sourceFormat == "PARQUET" else casts, bad
+
+
 def patch():
     app.add_middleware(Gate)
     patch_jobs()
+    patch_loads()
     patch_statements()
     patch_locks()
     patch_datasets()

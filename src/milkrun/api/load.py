@@ -9,8 +9,9 @@ import msgspec
 
 from milkrun.api.standalone import Workspace, in_memory
 from milkrun.config.environment import Environment
-from milkrun.config.model.load import Files, Load
+from milkrun.config.model.load import Load
 from milkrun.config.model.pipeline import Task
+from milkrun.config.model.wait import Files
 from milkrun.core.errors import UsageError, suggest
 from milkrun.core.redaction import hide
 from milkrun.core.variables import VARIABLE

@@ -80,7 +80,7 @@ def _after_failure(state: State, pipeline: Pipeline, run_key: str) -> list[Fix]:
             Fix("If you fix a file or SQL before the check", "run"),
             Fix("If you fix the table or the rule", "retry"),
         ]
-    if graph.ancestors(*known) & pipeline.tasks_of_kind("load"):
+    if any((load := pipeline.tasks[name].load) and load.reads_files for name in graph.ancestors(*known)):
         return [Fix("Once it is fixed", "retry"), Fix("If you fix a file that was loaded", "run")]
     return [Fix("Once it is fixed", "retry")]
 

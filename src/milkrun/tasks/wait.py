@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 
-from milkrun.config.model.load import Files, Wait
+from milkrun.config.model.wait import Files, Wait
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count, shorten, some

@@ -18,7 +18,7 @@ from milkrun.core.sql_read_only import require_no_write
 from milkrun.core.sqltext import DialectName, as_if_unquoted
 from milkrun.warehouses.base import LocalRows, ScriptWatch
 from milkrun.warehouses.dialect import Dialect
-from milkrun.warehouses.remote import RemoteWarehouse, column_type_of
+from milkrun.warehouses.remote import RemoteWarehouse, column_type_of, python_values
 from milkrun.warehouses.types import MOST_DIGITS, Column, ColumnType, Rows, Table, TableName
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class ReadOnlyDatabase(RemoteWarehouse):
 
         def values(column: Column, array: pa.Array) -> list[Any]:
             if pa.types.is_timestamp(array.type) and array.type.tz:
-                return [each and _in_zone(each, self._zone) for each in array.to_pylist()]
+                return [each and _in_zone(each, self._zone) for each in python_values(array)]
             if is_too_wide(column.type) and pa.types.is_string(array.type):
                 return [each if each is None else Decimal(each) for each in array.to_pylist()]
             return list(array.to_pylist())

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from milkrun.core.errors import MilkrunError
 from milkrun.warehouses.base import LocalRows, Warehouse
@@ -61,6 +61,16 @@ def column_type_of(arrow_type: pa.DataType) -> ColumnType:
         ColumnType("binary"): types.is_binary,
     }
     return next((found for found, test in tests.items() if test(arrow_type)), ColumnType("text"))
+
+
+def python_values(values: pa.Array) -> list[Any]:
+    """For values that may have a time zone."""
+    import pyarrow as pa
+
+    # At the first such value Arrow looks for pandas, and stumbles once if the command has blocked that import.
+    with suppress(AttributeError):
+        pa.scalar(0, pa.timestamp("us", "UTC")).as_py()
+    return list(values.to_pylist())
 
 
 def scratch_columns(schema: pa.Schema) -> list[Column]:

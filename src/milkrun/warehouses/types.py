@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from milkrun.config.model.load import MOST_DIGITS as MOST_DIGITS
+from milkrun.config.model.column_types import MOST_DIGITS as MOST_DIGITS
 from milkrun.core.errors import MilkrunError, suggest
 from milkrun.core.sqltext import name_parts
 

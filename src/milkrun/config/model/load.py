@@ -1,181 +1,35 @@
-"""The keys of the wait and load tasks, with the column types and file endings that they may name."""
+"""The keys of the load task."""
 
-import re
 from collections.abc import Mapping
 from itertools import combinations
-from pathlib import PurePosixPath
 from typing import Literal
 
 from msgspec import field
-from msgspec.structs import replace
 
 from milkrun.config.model.base import (
     Count,
     FunctionName,
-    Model,
-    PathTemplate,
     Positive,
     Problems,
     Query,
-    StageName,
     TableWritten,
     Template,
     WarehouseName,
-    default,
     exactly_one,
 )
-from milkrun.config.model.openpgp import Decrypt, without_pgp_ending
+from milkrun.config.model.column_types import declared_type
+from milkrun.config.model.file_endings import FORMATS_OF_KEYS, companion_of, format_of_pattern
+from milkrun.config.model.openpgp import Decrypt
 from milkrun.config.model.quality import Check, Rule
+from milkrun.config.model.wait import Files
 from milkrun.core.control_text import ControlText
 from milkrun.core.dateformats import EXCEL, date_pattern, read_differently
-from milkrun.core.errors import suggest
-from milkrun.core.units import Duration, Lookback, Margin
+from milkrun.core.units import Lookback, Margin
 
-# The most digits that a decimal holds on DuckDB and Snowflake, and in Arrow's decimal128.
-MOST_DIGITS = 38
 PARTITION_KINDS = ("date", "timestamp", "timestamptz")
 # https://cloud.google.com/bigquery/docs/clustered-tables#cluster_column_types
 UNCLUSTERED_KINDS = ("float", "time", "binary", "nested")
 _MOST_CLUSTERED = 4
-
-_KINDS = {
-    spelling: spellings[0]
-    for spellings in [
-        ("text", "varchar", "string"),
-        ("integer", "int", "bigint"),
-        ("float", "double", "double precision"),
-        ("boolean", "bool"),
-        ("date",),
-        ("time",),
-        ("timestamp", "datetime"),
-        ("timestamptz", "timestamp with time zone"),
-    ]
-    for spelling in spellings
-}
-_DECIMAL = re.compile(r"(?:decimal|numeric|number) ?\( ?(\d{1,3}) ?(?:, ?(\d{1,3}) ?)?\)")
-
-
-def declared_type(text: str) -> tuple[str, int, int]:
-    """The kind, precision and scale that a value of `columns` names."""
-    spelling = " ".join(text.lower().split())
-    if spelling in _KINDS:
-        return _KINDS[spelling], 0, 0
-    if found := _DECIMAL.fullmatch(spelling):
-        precision, scale = int(found[1]), int(found[2] or 0)
-        if max(scale, 1) <= precision <= MOST_DIGITS:
-            return "decimal", precision, scale
-    if spelling.startswith(("decimal", "numeric", "number")):
-        raise ValueError(f'write "{text}" like "decimal(12,2)", in quotes, with up to {MOST_DIGITS} digits')
-    raise ValueError(f'unknown type "{text}"; {suggest(text, [*_KINDS.values(), "decimal(12,2)"])}')
-
-
-COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".zip": "zip"}
-LINE_ENDINGS = (".jsonl", ".ndjson")
-FORMATS = {
-    **dict.fromkeys((".csv", ".tsv"), "csv"),
-    **dict.fromkeys((".json", *LINE_ENDINGS), "json"),
-    ".parquet": "parquet",
-    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
-    ".xls": "xls",
-    ".xlsb": "xlsb",
-    ".ods": "ods",
-}
-WORKBOOKS = ("xlsx", "xls", "xlsb", "ods")
-# The keys that are not listed hold for every format.
-FORMATS_OF_KEYS = {
-    "sheet": WORKBOOKS,
-    "records": ("json",),
-    "encoding": ("csv", "fixed", "json"),
-    **dict.fromkeys(("delimiter", "quotes"), ("csv",)),
-    **dict.fromkeys(("header", "header_rows", "skip_rows", "skip_footer", "totals"), ("csv", "fixed", *WORKBOOKS)),
-    "trailer": ("csv", "fixed", *WORKBOOKS),
-    "short_rows": ("csv", "fixed"),
-    "widths": ("fixed",),
-}
-
-
-def ending_of(name: str) -> str:
-    return PurePosixPath(name).suffix.lower()
-
-
-def companion_of(path: str, template: str) -> str:
-    """The marker or control file of a file, in its folder. {name} is the file's name, and {stem} lacks its ending."""
-    file = PurePosixPath(path)
-    return str(file.parent / re.sub(r"\{(name|stem)\}", lambda part: getattr(file, part[1]), template))
-
-
-def format_of_pattern(pattern: str) -> tuple[str | None, bool | None]:
-    """The format of the files that match, and whether they are zip archives. None for what it leaves open."""
-    pattern = without_pgp_ending(pattern)
-    compression = COMPRESSIONS.get(ending_of(pattern))
-    if compression == "zip":
-        return None, True
-    kind = FORMATS.get(ending_of(PurePosixPath(pattern).stem if compression else pattern))
-    return kind, False if kind or compression else None
-
-
-class Files(Model, kw_only=True):
-    """Which files of a stage are meant."""
-
-    stage: StageName | None = None
-    """The stage that the files arrive in."""
-    pattern: PathTemplate | None = None
-    """A glob inside the stage: `*` stays inside one folder, and `**` crosses folders."""
-    regex: Template | None = None
-    """In place of `pattern`: a regular expression for the whole path inside the stage."""
-    ignore_case: bool = False
-    """Whether the pattern or regex matches in any letter case. A pattern's ending always does."""
-    if_missing: Literal["fail", "skip", "continue"] = "fail"
-    """When nothing matches: `fail`, `skip` the task and what follows it, or (a load only) `continue`."""
-    settle: Duration = default(Duration(5))
-    """A file in a folder or on SFTP is read once it has not changed for this long."""
-
-    def problems(self) -> Problems:
-        if self.stage is None and (self.pattern is not None or self.regex is not None):
-            yield "", 'the key "stage" is missing; name the stage that the files arrive in'
-        if self.regex and "{{" not in self.regex and "{%" not in self.regex:
-            try:
-                re.compile(self.regex)
-            except re.error as error:
-                yield "regex", f"this is not a regular expression: {error}"
-
-
-class Wait(Files, kw_only=True):
-    """Polls until files are there, or a query is true."""
-
-    pattern: list[PathTemplate] | None = None  # type: ignore[assignment]
-    """A glob inside the stage, or several that must all match. `*` stays inside one folder; `**` crosses folders."""
-    sql: Query | None = None
-    """In place of files: a query that gives true once the wait is over."""
-    count: Positive = 1
-    """How many files each pattern must match."""
-    fresh: bool | None = None
-    """Whether only files that no other run has used count. Default: yes, unless the pattern holds the run's date."""
-    ready: str | None = None
-    """A marker that must exist before a file counts, such as `{name}.done` or `{stem}.ok`."""
-    interval: Duration | None = None
-    """The pause between looks. Default: it grows from a quarter of a second to 30 seconds."""
-
-    def file_sets(self) -> list[Files]:
-        """One for each pattern."""
-        shared = {key: getattr(self, key) for key in Files.__struct_fields__}
-        return [replace(Files(**shared), pattern=each) for each in self.pattern] if self.pattern else [Files(**shared)]
-
-    def problems(self) -> Problems:
-        yield from exactly_one(self, "pattern", "regex", "sql")
-        yield from super().problems()
-        if self.if_missing == "continue":
-            yield "if_missing", '"continue" is for a load; a wait can "fail" or "skip"'
-        if self.pattern == []:
-            yield "pattern", "the list is empty; give at least one pattern"
-        if self.interval is not None and self.interval <= 0:
-            yield "interval", "the pause between looks must be more than 0; write it like 30s or 5m"
-        if self.ready and companion_of("x.y", self.ready) == "x.y":
-            yield "ready", f'"{self.ready}" is the file itself; write it like "{{name}}.done"'
-        for key, usual in {"stage": None, "count": 1, "fresh": None, "ready": None}.items():
-            if self.sql is not None and getattr(self, key) != usual:
-                yield key, f'"{key}" has no effect beside "sql"; remove it'
-
 
 _FOR_EVERY_SOURCE = (
     "query", "source", "python", "table", "mode", "key", "period_column", "ignore_changes", "delete_missing",
@@ -201,9 +55,10 @@ class Load(Files, kw_only=True):
     """In place of files: a function in the project that gives the rows, as `module:function`."""
     table: TableWritten
     """The table to fill. It and its schema are created when missing."""
-    mode: Literal["append", "replace", "merge", "period", "history"] = "append"
+    mode: Literal["append", "replace", "merge", "period", "history"] | None = None
     """`append` adds rows once, `replace` takes the place of all rows, `merge` updates rows by `key`, `period` takes
-    the place of the run's period, and `history` keeps each version of a `key`."""
+    the place of the run's period, and `history` keeps each version of a `key`. Default: `append`, except beside a
+    `cursor`."""
     key: list[Template] = []
     """The columns that identify a row, in the modes `merge` and `history`."""
     period_column: Template | None = None
@@ -304,6 +159,8 @@ class Load(Files, kw_only=True):
     def __post_init__(self) -> None:
         if self.delimiter in ("\\t", "tab"):
             self.delimiter = "\t"
+        if self.reads_files or self.cursor is None:
+            self.mode = self.mode or "append"
         if self.reads_files:
             self.new_columns = self.new_columns or "add"
 
@@ -371,7 +228,9 @@ class Load(Files, kw_only=True):
                 yield key, f'"{key}" is only for files; remove it'
 
     def _mode_problems(self) -> Problems:
-        mode = self.mode
+        if (mode := self.mode) is None:
+            yield "cursor", 'add "mode: merge" and a "key" if the rows can change, or "mode: append" if they never do'
+            return
         if self.has_key and not self.key:
             yield "mode", f'a {mode} needs a "key": the column or columns that identify a row'
         if mode == "period" and not self.period_column:

@@ -20,10 +20,11 @@ from milkrun.config.model.base import (
     default,
     exactly_one,
 )
-from milkrun.config.model.load import Load, Wait
+from milkrun.config.model.load import Load
 from milkrun.config.model.quality import Check, Profile, Side
 from milkrun.config.model.report import Report
 from milkrun.config.model.settings import Holidays, Owner
+from milkrun.config.model.wait import Wait
 from milkrun.core.kinds import TASKS
 from milkrun.core.period import PeriodUnit
 from milkrun.core.sqltext import WarehouseDialect

@@ -8,11 +8,12 @@ from msgspec.structs import fields
 
 from milkrun.config.environment import Environment
 from milkrun.config.model.base import Model
-from milkrun.config.model.load import Files, Load
+from milkrun.config.model.load import Load
 from milkrun.config.model.pipeline import Task
 from milkrun.config.model.report import CsvOptions, Report
 from milkrun.config.model.snowflake import SnowflakeSettings
 from milkrun.config.model.stages import StageSettings
+from milkrun.config.model.wait import Files
 from milkrun.config.sql_files import sql_text
 from milkrun.config.yaml import KeyPath
 from milkrun.core.dateformats import EXCEL

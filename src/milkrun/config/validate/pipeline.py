@@ -32,7 +32,9 @@ def load_problems(spec: PipelineFile, graph: Graph) -> Iterator[tuple[KeyPath, s
             message = 'each row would replace what the row before it loaded; put {{ row.… }} in "table"'
             yield ("tasks", name, "load", "table"), f'{message}, or drop "for_each" and {load.all_at_once}'
     for (first, earlier), (name, load) in permutations(loads.items(), 2):
-        same_table = (earlier.table.lower(), tasks[first].warehouse) == (load.table.lower(), tasks[name].warehouse)
+        same_table = earlier.table.lower() == load.table.lower() and (
+            (tasks[first].warehouse or "default") == (tasks[name].warehouse or "default")
+        )
         # Files in the mode replace start the ledger again, so the other load's files come back.
         removes = load.removes_others and not (load.mode == "replace" and load.reads_files and earlier.reads_files)
         if same_table and removes and not uses_row(load.table) and tasks[first].when is tasks[name].when is None:

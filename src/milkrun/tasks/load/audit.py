@@ -45,7 +45,7 @@ class Audit:
         from milkrun.tasks.check.rules.base import CheckContext
         from milkrun.tasks.check.task import verdict_on
 
-        rules, kept = self._check.rules, f"nothing was published, and {self._target.name} is as it was"
+        rules, kept = self._check.rules, "the new rows were not published"
         with (
             warehouse.as_committed(self._target.place) as copy,
             closing(CheckContext(self._context, warehouse, self._check, copy)) as checking,

@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path, PosixPath
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
-from milkrun.config.model.load import Load, companion_of
+from milkrun.config.model.file_endings import companion_of
+from milkrun.config.model.load import Load
 from milkrun.config.model.openpgp import Decrypt
 from milkrun.config.templates.render import render_with_variables
 from milkrun.core.errors import MilkrunError, Stopped

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from milkrun.config.model.inboxes import download_problem, split_query, with_values_encoded
-from milkrun.config.model.load import Files
+from milkrun.config.model.wait import Files
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.paths import stage_path
 from milkrun.core.period import Period

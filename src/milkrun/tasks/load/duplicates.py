@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from milkrun.config.model.load import COMPRESSIONS, FORMATS, Load, ending_of
+from milkrun.config.model.file_endings import COMPRESSIONS, FORMATS, ending_of
+from milkrun.config.model.load import Load
 from milkrun.config.model.openpgp import without_pgp_ending
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from milkrun.core import clock
@@ -83,6 +83,11 @@ class FeedNames:
     def form(self, name: str) -> tuple[str, ...]:
         """Equal for names that differ only in their numbers."""
         return self._numbers[name][0]
+
+    @cached_property
+    def counts_parts(self) -> bool:
+        """`a_20270301_0001` is more likely a day's first part than its first minute."""
+        return any(time == "0001" for name in self._dates for _, time in self.readings(name))
 
     def readings(self, name: str) -> set[tuple[date, str]]:
         """What the last date in the name may be, with the digits of its time. One with a short year may be an id."""

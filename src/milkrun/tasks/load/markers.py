@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from milkrun.config.model.load import companion_of
+from milkrun.config.model.file_endings import companion_of
 from milkrun.config.model.pipeline import Task
 from milkrun.stages.base import Stage, StageFile
 

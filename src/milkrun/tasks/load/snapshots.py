@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from milkrun.config.model.load import Load
 from milkrun.config.templates.scope import is_template
+from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
 from milkrun.core.schedule import midnight
 from milkrun.core.text import some
@@ -18,6 +19,9 @@ from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.arrivals import Arrival, LoadPlan
 from milkrun.tasks.load.file_names import FeedNames, natural_key
 from milkrun.tasks.load.ledger import LedgerEntry
+
+# A list for Monday may come on Friday.
+_FURTHEST_AHEAD = timedelta(days=7)
 
 
 class FileSnapshot(NamedTuple):
@@ -34,6 +38,13 @@ def snapshots_of(
     groups: dict[datetime | None, list[Arrival]] = defaultdict(list)
     for arrival in plan.arrivals:
         groups[_time_of(arrival.entry.file, names, context, spec)].append(arrival)
+    for at in filter(None, groups):
+        # It would stay the current snapshot, whatever came until then.
+        if at > clock.now() + _FURTHEST_AHEAD:
+            raise MilkrunError(
+                f"{groups[at][0].entry.file} is dated {at.date()}, more than a week ahead; correct its name, or keep "
+                "it out of the stage until then"
+            )
     if spec.delete_missing:
         earlier = {entry.file: _time_of(entry.file, names, context, spec, must_be_clear=False) for entry in entries}
         if not context.options.reload:
@@ -80,7 +91,7 @@ def _time_of(
     if len(readings) != 1:
         return sent_at(file)
     ((day, digits),) = readings
-    if not digits:
+    if not digits or (len(digits) == 4 and digits.startswith("00") and names.counts_parts):
         return midnight(day, run.zone)
     hour, minute, second = (int(digits[at : at + 2] or 0) for at in (0, 2, 4))
     return datetime.combine(day, time(hour, minute, second, int(digits[6:].ljust(6, "0"))), run.zone)

@@ -2,7 +2,8 @@
 
 from typing import Literal, NamedTuple, cast
 
-from milkrun.config.model.load import Load, declared_type
+from milkrun.config.model.column_types import declared_type
+from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.conventions import Conventions, read_conventions
 from milkrun.warehouses.base import Warehouse
@@ -114,5 +115,5 @@ def _require_type(target: Target, column: TargetColumn, wanted: ColumnType) -> N
     if has != wants and not same_type(column.type, wanted):  # Snowflake's integer is also its decimal(38,0).
         raise MilkrunError(
             f'"columns" declares "{column.name}" as {wants}, but in {target.name} it is {has}; '
-            "alter the column, or drop the table to load its files again"
+            "alter the column, or drop the table to load it again"
         )

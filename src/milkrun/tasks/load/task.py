@@ -25,7 +25,7 @@ from milkrun.tasks.load.readiness import lacking, settled
 from milkrun.tasks.load.snapshots import FileSnapshot, snapshots_of
 from milkrun.tasks.load.staging import StagingTable
 from milkrun.tasks.load.target import Target, read_target
-from milkrun.tasks.load.turns import claim_for_row, id_of, turn_at, write_of
+from milkrun.tasks.load.turns import claim_table, id_of, turn_at, write_of
 from milkrun.warehouses.types import TableName
 
 if TYPE_CHECKING:
@@ -51,14 +51,15 @@ def run_load(context: TaskContext) -> TaskResult:
         # A part of the files must not make up the whole table.
         if unmarked and (spec.removes_others or all(each.lacks or is_loaded(each) for each in sources)):
             headline, skips = f"no new file is ready for {target.name}", spec.if_missing == "skip"
-            return TaskResult(headline, _details(target, [], 0), left, tell_owner=True, skipped=skips)
+            result = TaskResult(headline, _details(target, [], 0), left, tell_owner=True, skipped=skips)
+            return _audited(context, spec, target, result)
         published_by_others = set() if spec.takes_every_match else _prepare_staging(context, target)
         # A process that died between deleting a file and noting it has left its purge as due.
         listed = {source.location for source in sources}
         due = [entry for entry in entries if entry.purge == "due" and entry.location not in listed]
         _note(context, target, [entry._replace(purge="done") for entry in due if selection.among([entry.location])])
         if sources:
-            claim_for_row(context, spec, target)
+            claim_table(context, spec, target)
             ready = [source for source in sources if not source.lacks]
             result = _load(context, spec, target, entries, ready, published_by_others)
             result.warnings[:0] = left
@@ -66,11 +67,17 @@ def run_load(context: TaskContext) -> TaskResult:
             return result
     gone = selection.among({entry.location for entry in entries})
     if not gone or context.options.reload:
-        return selection.missing()
+        return _audited(context, spec, target, selection.missing())
     headline = f"nothing new for {target.name}: {some(gone, 3)} loaded earlier, and no longer in the stage"
+    return _audited(context, spec, target, TaskResult(headline, _details(target, [], len(gone))))
+
+
+def _audited(context: TaskContext, spec: Load, target: Target, result: TaskResult) -> TaskResult:
+    """For a load that has changed nothing."""
     audit = Audit(context, spec, target)
-    audit.judge_unchanged()
-    return audit.added_to(TaskResult(headline, _details(target, [], len(gone))))
+    if not result.skipped:
+        audit.judge_unchanged()
+    return audit.added_to(result)
 
 
 def _rendered(context: TaskContext) -> Load:
@@ -174,7 +181,7 @@ def _load(
                 target, known = _as_it_stands(context, spec, target.name)
                 audit = Audit(context, spec, target)
             write = write_of(context, spec, target, new_files=_are_new(context, target, known, step.arrivals))
-            with context.writing([write]):
+            with context.writing([write]), _after(steps[:number], step):
                 outcomes.append(_transfer(context, spec, target, known, step, scratch / f"step-{number}", audit))
             sources_by_name = {arrival.entry.file: arrival.source for arrival in step.arrivals}
             due = [(sources_by_name[entry.file], entry) for entry in outcomes[-1].loaded if entry.purge]
@@ -192,6 +199,17 @@ def _load(
     more = [f"and {len(warnings) - MOST_LISTED:,} more warnings"] if len(warnings) > MOST_LISTED else []
     result.warnings = warnings[:MOST_LISTED] + more
     return result
+
+
+@contextmanager
+def _after(committed: Sequence[FileSnapshot], step: FileSnapshot) -> Iterator[None]:
+    try:
+        yield
+    except MilkrunError as error:
+        if committed:
+            earlier, file = count(len(committed), "earlier snapshot"), step.arrivals[0].entry.file
+            error.args = (f"loaded {earlier}, and stopped at {file}: {error}",)
+        raise
 
 
 def _skip(

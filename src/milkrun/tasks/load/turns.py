@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from milkrun.config.model.load import Load
+from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
 from milkrun.core.waiting import Waiting
-from milkrun.state.writes import EVER, TableWrite
+from milkrun.state.writes import TableWrite
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.footprint import load_write, table_ids_in
 from milkrun.tasks.load.target import Target
@@ -41,12 +42,18 @@ def overtaken(target: Target) -> MilkrunError:
     return MilkrunError(f"another load into {target.name} came first; run again", retryable=True)
 
 
-def claim_for_row(context: TaskContext, spec: Load, target: Target) -> None:
-    """Two rows of a for_each must not take away each other's rows."""
-    if not (context.item and spec.removes_others):
+def claim_table(context: TaskContext, spec: Load, target: Target) -> None:
+    """Two loads of a run, or two rows of a for_each, must not take away each other's rows."""
+    is_file_replace = spec.mode == "replace" and spec.reads_files  # It starts the files' ledger again.
+    if not (context.pipeline and spec.removes_others and (context.item or not is_file_replace)):
         return
-    state = context.resources.state
-    for write in state.writes.to_tables([id_of(context, target)], EVER):
+    state, loads = context.resources.state, context.pipeline.tasks_of_kind("load") - {context.name}
+    for write in state.writes.to_tables([id_of(context, target)], state.writes.first_of(context.run) or clock.now()):
+        if write.run_key == context.run.key and write.task in loads and write.finished and not is_file_replace:
+            raise MilkrunError(
+                f"{write.task} has loaded {target.name} in this run, and this load would take its rows away; "
+                "give each a table, and union them in a sql task"
+            )
         is_another_row = (write.run_key, write.task) == (context.run.key, context.name) and write.item != context.item
         if is_another_row and any(
             row.item == write.item and "table" in row.details for row in state.runs.items(context.run.key, context.name)

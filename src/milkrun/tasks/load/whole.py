@@ -14,7 +14,7 @@ from milkrun.tasks.load.modes.arrived import Arrived, lent
 from milkrun.tasks.load.modes.keyed import apply_by_key, one_for_each_key
 from milkrun.tasks.load.modes.period import replace_period
 from milkrun.tasks.load.prepare import Prepared
-from milkrun.tasks.load.reruns import is_past
+from milkrun.tasks.load.reruns import is_past, refuse_separate_run, time_of
 from milkrun.tasks.load.spool import in_row_groups
 from milkrun.tasks.load.target import FILE_COLUMN, FILE_NUMBER, LINE, MARKS, Target
 from milkrun.tasks.load.values.types import arrow_type
@@ -45,10 +45,13 @@ def write_as_a_whole(
         if not target.existing or FILE_COLUMN in target.columns:
             rows.columns.append(Column(rows.mark(FILE_COLUMN), ColumnType("text")))
         if spec.mode == "period":
-            replaced = replace_period(rows, spec, context.run, files=None if context.options.reload else names)
+            replaced = replace_period(rows, spec, context, files=None if context.options.reload else names)
             return f"in place of {count(replaced, 'row')}" if replaced else "", []
-        ledger = BatchLedger(context, warehouse, target)
-        later = ledger.next_after(at or context.run.at)
+        ledger = BatchLedger(context, warehouse, target, FILES)
+        as_of = at or time_of(context.run)
+        later = ledger.next_after(as_of)
+        if ledger.has_rows:
+            refuse_separate_run(context, spec, target)
         if at is None and not context.options.reload and (later or (is_past(context) and ledger.of_this_run())):
             raise MilkrunError(
                 f"{source} has no date in its name, and may be newer than this run; run the latest date to load it, "
@@ -67,10 +70,15 @@ def write_as_a_whole(
                 )
         if len(names) > 1:
             rows.require_one_file_for_each([rows.column(name, "key") for name in spec.key], _ADVICE[at is None])
-        remark = apply_by_key(rows, spec, one_for_each_key(rows, spec, LINE), at or context.run.at, ledger)
+        keys = one_for_each_key(rows, spec, LINE)
+        superseded = number - rows.number_of(f"{rows.relation} AS arrived")
+        remarks = [
+            apply_by_key(rows, spec, keys, as_of, ledger, names),
+            f"{count(superseded, 'row')} superseded by a later one" if superseded else "",
+        ]
         own = (column.name for column in rows.columns if column.name.lower() not in MARKS)
-        ledger.record(LoadedBatch.of(context, FILES, at or context.run.at).having(number, own))
-    return remark, []
+        ledger.record(LoadedBatch.of(context, FILES, as_of).having(number, own))
+    return ", ".join(filter(None, remarks)), []
 
 
 _ADVICE = {

@@ -18,7 +18,7 @@ SCALARS = frozenset([type(None), bool, int, float, Decimal, str, bytes, date, da
 
 _TYPES_KEPT = 1_000
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
-_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
+_encode, _decode = msgspec.json.Encoder(order="deterministic").encode, msgspec.json.Decoder().decode
 
 
 class JsonText(str):
@@ -159,7 +159,7 @@ def scalar_text(value: Any) -> str:
 
 
 def json_text(value: Any) -> JsonText:
-    """Numbers keep their digits. JSON has no NaN or infinity, so those become texts."""
+    """Numbers keep their digits, and NaN and infinity become texts. Keys are sorted, so equal dicts are equal texts."""
     try:
         return JsonText(_quick_json(value) or _json(value))
     except RecursionError:
@@ -182,7 +182,12 @@ def _json(value: Any) -> str:
         case None:
             return "null"
         case dict():
-            return "{" + ",".join(f"{_json_key(key)}:{_json(item)}" for key, item in value.items()) + "}"
+            members = ((_json_key(key), _json(item)) for key, item in value.items())
+            return (
+                "{"
+                + ",".join(f"{key}:{item}" for key, item in sorted(members, key=lambda each: _decode(each[0])))
+                + "}"
+            )
         case list():
             return "[" + ",".join(map(_json, value)) + "]"
         case float() if isfinite(value):

@@ -17,7 +17,7 @@ from milkrun.core.text import text_of, to_json
 from milkrun.warehouses.bigquery.dialect import require_column_name, unsized_name
 from milkrun.warehouses.bigquery.jobs import Jobs
 from milkrun.warehouses.bigquery.scratch import empty_scratch, reference_to
-from milkrun.warehouses.remote import arrow_type_of, scratch_columns
+from milkrun.warehouses.remote import arrow_type_of, python_values, scratch_columns
 from milkrun.warehouses.types import Column, TableName
 
 _EXACT = Context(prec=120)
@@ -72,7 +72,7 @@ def _schema(columns: list[Column]) -> pa.Schema:
 def _converted(values: pa.Array, column: Column) -> pa.Array:
     if pa.types.is_nested(values.type) or pa.types.is_interval(values.type):  # Arrow has no text for these.
         spell = to_json if pa.types.is_nested(values.type) else text_of
-        return pa.array([None if value is None else spell(value) for value in values.to_pylist()], pa.string())
+        return pa.array([None if value is None else spell(value) for value in python_values(values)], pa.string())
     try:
         return values.cast(arrow_type_of(column.type))
     except pa.ArrowInvalid as error:

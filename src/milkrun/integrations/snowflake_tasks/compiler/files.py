@@ -3,7 +3,7 @@
 import math
 import re
 
-from milkrun.config.model.load import Files, Wait
+from milkrun.config.model.wait import Files, Wait
 from milkrun.core.errors import MilkrunError
 from milkrun.core.paths import stage_path
 from milkrun.integrations.snowflake_tasks.compiler.context import CompileContext

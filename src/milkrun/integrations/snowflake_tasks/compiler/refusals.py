@@ -9,10 +9,11 @@ from msgspec.structs import fields
 from milkrun.config.environment import Environment
 from milkrun.config.model.base import Model
 from milkrun.config.model.channels import SesSettings
-from milkrun.config.model.load import Load, Wait
+from milkrun.config.model.load import Load
 from milkrun.config.model.pipeline import PipelineFile, Task, When
 from milkrun.config.model.quality import Check, Profile, Rule
 from milkrun.config.model.report import CsvOptions, Report
+from milkrun.config.model.wait import Wait
 from milkrun.config.pipelines import Pipeline
 from milkrun.config.validate.native import AGREEING_LOAD_KEYS, SNOWFLAKE_READING_KEYS, is_ordered, reading_problems
 from milkrun.config.yaml import KeyPath

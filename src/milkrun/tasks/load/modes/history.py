@@ -5,23 +5,29 @@ they had. So one way serves a new date, a date that is run again, and one that c
 """
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count, text_of
+from milkrun.stages.mail_paths import own_name
 from milkrun.tasks.load.modes.arrived import Arrived
 from milkrun.tasks.load.modes.missing import require_plausible
-from milkrun.tasks.load.modes.upsert import is_not_older
-from milkrun.tasks.load.target import MARKS, VALIDITY
-from milkrun.warehouses.types import Column
+from milkrun.tasks.load.modes.upsert import is_not_older, merge_statement
+from milkrun.tasks.load.target import FILE_COLUMN, MARKS, VALIDITY
+from milkrun.warehouses.types import Column, ColumnType
+
+# Stands for NULL while versions are joined, since an index may allow only one current version of a key.
+_OPEN = datetime(9999, 1, 1, microsecond=1, tzinfo=UTC)
 
 
 class KeyChanges(NamedTuple):
     new: int
     changed: int
     gone: int
+    # A file that is corrected no longer has them, so what held before goes on.
+    withdrawn: int
 
     def __str__(self) -> str:
         numbers = (f"{number:,} {what}" for what, number in self._asdict().items() if number)
@@ -31,13 +37,15 @@ class KeyChanges(NamedTuple):
 class Versions:
     """The changes to one table that rows of the time `at` bring."""
 
-    def __init__(self, rows: Arrived, spec: Load, keys: Sequence[Column], at: datetime) -> None:
+    def __init__(self, rows: Arrived, spec: Load, keys: Sequence[Column], at: datetime, files: Sequence[str]) -> None:
+        self._files = files
         self._rows = rows
         self._spec = spec
         self._keys = keys
         self._at = at
         self._start = rows.dialect.literal(at)
         self._from, self._to = (rows.dialect.name(rows.mark(name)) for name in VALIDITY)
+        self._file, self._open = rows.dialect.name(rows.mark(FILE_COLUMN)), rows.dialect.literal(_OPEN)
         ignored = {*MARKS, *(rows.column(name, "ignore_changes").name.lower() for name in spec.ignore_changes)}
         self._compared = [each for each in rows.columns if each not in keys and each.name.lower() not in ignored]
 
@@ -45,8 +53,8 @@ class Versions:
         """`next_load` is the first later time that has been loaded."""
         rows = self._rows
         rows.require_one_in_table(self._keys, self._holds_at(self._start))
-        end = self._first_later(next_load)
-        with rows.warehouse.scratch_table(self._touched()) as touched:
+        end, is_corrected = self._around(next_load)
+        with rows.warehouse.scratch_table(self._touched(is_corrected=is_corrected)) as touched:
             tally = dict(
                 rows.warehouse.fetch(f"SELECT _milkrun_how, count(*) FROM {touched} AS touched GROUP BY 1").rows
             )
@@ -62,7 +70,11 @@ class Versions:
                     "table and load all dates in their order"
                 )
             if tally:
-                self._rewrite(touched, rows.dialect.literal(end) if end else None)
+                self._rewrite(touched, end)
+                if changes.withdrawn:
+                    self._reopen(touched)
+                if end or is_corrected:
+                    self._join_at([end, self._at] if end else [self._at])
         return changes
 
     def _holds_at(self, moment: str, of: str = "present") -> str:
@@ -71,13 +83,15 @@ class Versions:
     def _outlasts(self, moment: str, of: str = "present") -> str:
         return f"({of}.{self._to} IS NULL OR {of}.{self._to} > {moment})"
 
-    def _first_later(self, next_load: datetime | None) -> datetime | None:
-        """The table may have a history that milkrun did not load."""
-        later = (f"min(CASE WHEN {name} > {self._start} THEN {name} END)" for name in (self._from, self._to))
-        found = self._rows.warehouse.fetch(f"SELECT {', '.join(later)} FROM {self._rows.table} AS present").rows[0]
-        return min(filter(None, (next_load, *found)), default=None, key=datetime.timestamp)
+    def _around(self, next_load: datetime | None) -> tuple[datetime | None, bool]:
+        """The next time, and whether versions begin or end at this one. milkrun may not have loaded all of them."""
+        rows, ends, start = self._rows, (self._from, self._to), self._start
+        later = ", ".join(f"min(CASE WHEN {name} > {start} THEN {name} END)" for name in ends)
+        meeting = f"count(CASE WHEN {start} IN ({', '.join(ends)}) THEN 1 END)"
+        *found, met = rows.warehouse.fetch(f"SELECT {later}, {meeting} FROM {rows.table} AS present").rows[0]
+        return min(filter(None, (next_load, *found)), default=None, key=datetime.timestamp), bool(met)
 
-    def _touched(self) -> str:
+    def _touched(self, *, is_corrected: bool) -> str:
         """A query for the keys of which the table says something else at that time."""
         rows, same_key = self._rows, self._rows.same_key(self._keys)
         then = f"(SELECT * FROM {rows.table} AS present WHERE {self._holds_at(self._start)})"
@@ -86,44 +100,69 @@ class Versions:
                 CASE WHEN {is_new} THEN 'new' ELSE 'changed' END AS _milkrun_how
             FROM {rows.relation} AS arrived LEFT JOIN {then} AS present ON {same_key}
             WHERE {is_new} OR ({wins} AND {rows.differ(self._compared)})"""
-        if self._spec.delete_missing:
-            query += f""" UNION ALL SELECT {rows.listed(self._keys, "present")}, 'gone' FROM {then} AS present
-                WHERE NOT EXISTS (SELECT 1 FROM {rows.relation} AS arrived WHERE {same_key})"""
-        return query
+        how, only = "gone", "TRUE"
+        if not self._spec.delete_missing:
+            if not (is_corrected and (files := self._corrected_files())):
+                return query
+            how, only = "withdrawn", f"present.{self._from} = {self._start} AND present.{self._file} IN ({files})"
+        return f"""{query} UNION ALL SELECT {rows.listed(self._keys, "present")}, '{how}' FROM {then} AS present
+            WHERE NOT EXISTS (SELECT 1 FROM {rows.relation} AS arrived WHERE {same_key}) AND {only}"""
 
-    def _rewrite(self, touched: str, end: str | None) -> None:
+    def _corrected_files(self) -> str:
+        """As a list in SQL. A later mail brings a file again under another `_file`."""
+        rows, names = self._rows, set(map(own_name, self._files))
+        if not names or FILE_COLUMN not in rows.target.columns:
+            return ""
+        query = f"SELECT DISTINCT {self._file} FROM {rows.table} AS present WHERE {self._from} = {self._start}"
+        found = (file for (file,) in rows.warehouse.fetch(query).rows if file and own_name(file) in names)
+        return ", ".join(map(rows.dialect.literal, found))
+
+    def _is_touched(self, touched: str, of: str, how: str = "TRUE") -> str:
+        same_key = self._rows.same_key(self._keys, "touched", of)
+        return f"EXISTS (SELECT 1 FROM {touched} AS touched WHERE {same_key} AND {how})"
+
+    def _rewrite(self, touched: str, end: datetime | None) -> None:
         rows, start, execute = self._rows, self._start, self._rows.warehouse.execute
-
-        def is_touched(of: str) -> str:
-            return f"EXISTS (SELECT 1 FROM {touched} AS touched WHERE {rows.same_key(self._keys, 'touched', of)})"
-
-        into = f"INSERT INTO {rows.table} ({rows.listed(rows.columns)}, {self._from}, {self._to})"
-        held = f"{self._holds_at(start)} AND {is_touched('present')}"
+        until = rows.dialect.cast(rows.dialect.literal(end), ColumnType("timestamptz"))
+        held = f"{self._holds_at(start)} AND {self._is_touched(touched, 'present')}"
         if end:  # What held then is still right from the next load on.
             execute(
-                f"""{into} SELECT {rows.listed(rows.columns, "present")}, {end}, present.{self._to}
-                    FROM {rows.table} AS present WHERE {held} AND {self._outlasts(end)}"""
+                f"""INSERT INTO {rows.table} ({rows.listed(rows.columns)}, {self._from}, {self._to})
+                    SELECT {rows.listed(rows.columns, "present")}, {until}, coalesce(present.{self._to}, {self._open})
+                    FROM {rows.table} AS present WHERE {held} AND {self._outlasts(until)}"""
             )
-        execute(f"DELETE FROM {rows.table} AS present WHERE present.{self._from} = {start} AND {held}")
-        execute(f"UPDATE {rows.table} AS present SET {self._to} = {start} WHERE {held}")
-        execute(
-            f"""{into} SELECT {rows.listed(rows.columns, "arrived")}, {start}, {end or "NULL"}
-                FROM {rows.relation} AS arrived WHERE {is_touched("arrived")}"""
-        )
-        for moment in filter(None, (end, start)):
-            self._join_at(moment)
+        has_left = self._is_touched(touched, "present", "touched._milkrun_how IN ('gone', 'withdrawn')")
+        execute(f"DELETE FROM {rows.table} AS present WHERE present.{self._from} = {start} AND {has_left}")
+        began_earlier = f"present.{self._from} < {start}"
+        execute(f"UPDATE {rows.table} AS present SET {self._to} = {start} WHERE {began_earlier} AND {held}")
+        # A version that is corrected stays the same row, so that a surrogate key of it still holds.
+        versions = f"""(SELECT {rows.listed(rows.columns, "arrived")}, {start} AS {self._from}, {until} AS {self._to}
+            FROM {rows.relation} AS arrived WHERE {self._is_touched(touched, "arrived")})"""
+        names = [*(rows.dialect.name(column.name) for column in rows.columns), self._from, self._to]
+        is_same = f"{rows.same_key(self._keys)} AND present.{self._from} = arrived.{self._from}"
+        execute(merge_statement(rows.table, versions, is_same, {name: name for name in names}, ""))
 
-    def _join_at(self, moment: str) -> None:
+    def _reopen(self, touched: str) -> None:
+        is_withdrawn = self._is_touched(touched, "present", "touched._milkrun_how = 'withdrawn'")
+        self._rows.warehouse.execute(
+            f"""UPDATE {self._rows.table} AS present SET {self._to} = NULL
+                WHERE present.{self._to} = {self._start} AND {is_withdrawn}"""
+        )
+
+    def _join_at(self, moments: Sequence[datetime]) -> None:
         """Makes one version of two equal ones that meet there."""
-        rows = self._rows
-        rows.warehouse.execute(
-            f"""UPDATE {rows.table} AS present SET {self._to} = later.{self._to} FROM {rows.table} AS later
-                WHERE {rows.same_key(self._keys, "present", "later")}
-                AND present.{self._to} = {moment} AND later.{self._from} = {moment}
-                AND NOT {rows.differ(self._compared, "present", "later")}"""
-        )
-        rows.warehouse.execute(
-            f"""DELETE FROM {rows.table} AS later WHERE later.{self._from} = {moment} AND EXISTS (
-                SELECT 1 FROM {rows.table} AS present WHERE {rows.same_key(self._keys, "present", "later")}
-                AND present.{self._from} < {moment} AND {self._outlasts(moment)})"""
-        )
+        rows, execute = self._rows, self._rows.warehouse.execute
+        same_key = rows.same_key(self._keys, "present", "later")
+        for moment in map(rows.dialect.literal, moments):
+            execute(
+                f"""UPDATE {rows.table} AS present SET {self._to} = coalesce(later.{self._to}, {self._open})
+                    FROM {rows.table} AS later
+                    WHERE {same_key} AND present.{self._to} = {moment} AND later.{self._from} = {moment}
+                    AND NOT {rows.differ(self._compared, "present", "later")}"""
+            )
+            execute(
+                f"""DELETE FROM {rows.table} AS later WHERE later.{self._from} = {moment} AND EXISTS (
+                    SELECT 1 FROM {rows.table} AS present
+                    WHERE {same_key} AND present.{self._from} < {moment} AND present.{self._to} > {moment})"""
+            )
+        execute(f"UPDATE {rows.table} AS present SET {self._to} = NULL WHERE present.{self._to} = {self._open}")

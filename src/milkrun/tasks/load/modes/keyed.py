@@ -22,7 +22,9 @@ def one_for_each_key(rows: Arrived, spec: Load, *then_by: str) -> list[Column]:
     return keys
 
 
-def apply_by_key(rows: Arrived, spec: Load, keys: Sequence[Column], at: datetime, ledger: BatchLedger) -> str:
+def apply_by_key(
+    rows: Arrived, spec: Load, keys: Sequence[Column], at: datetime, ledger: BatchLedger, files: Sequence[str] = ()
+) -> str:
     """Returns what has changed, for the headline."""
     if spec.mode == "history":
         later, latest = ledger.next_after(at), ledger.latest()
@@ -30,6 +32,6 @@ def apply_by_key(rows: Arrived, spec: Load, keys: Sequence[Column], at: datetime
         for key in set(latest.columns if latest else ()) - {each.name.lower() for each in rows.columns}:
             if column := rows.target.columns.get(key):
                 rows.add_constant(Column(column.name, column.type))
-        return str(Versions(rows, spec, keys, at).apply(later.as_of if later else None))
+        return str(Versions(rows, spec, keys, at, files).apply(later.as_of if later else None))
     deleted = upsert(rows, spec, keys)
     return f"{count(deleted, 'row')} deleted" if deleted else ""

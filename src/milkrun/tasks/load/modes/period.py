@@ -8,15 +8,17 @@ from milkrun.core.run import Run
 from milkrun.core.schedule import midnight
 from milkrun.core.text import count, some, text_of
 from milkrun.stages.mail_paths import own_name
+from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.modes.arrived import Arrived
+from milkrun.tasks.load.reruns import refuse_separate_run
 from milkrun.tasks.load.target import FILE_COLUMN
 from milkrun.warehouses.types import Column
 
 
-def replace_period(rows: Arrived, spec: Load, run: Run, *, files: list[str] | None = None) -> int:
+def replace_period(rows: Arrived, spec: Load, context: TaskContext, *, files: list[str] | None = None) -> int:
     """Returns how many rows gave way. With `files`, only rows of those files may."""
-    column = rows.column(str(spec.period_column), "period_column")
+    run, column = context.run, rows.column(str(spec.period_column), "period_column")
     name, start, end = rows.dialect.name(column.name), *map(rows.dialect.literal, _bounds(column, run))
 
     def inside(of: str) -> str:
@@ -44,6 +46,8 @@ def replace_period(rows: Arrived, spec: Load, run: Run, *, files: list[str] | No
             f"{rows.source} gives no rows, so {count(before, 'row')} of {run.period} would leave {rows.target.name}",
             [Advice("if that is right", {"allow_empty": True})],
         )
+    if before:
+        refuse_separate_run(context, spec, rows.target)
     if before and files is not None and FILE_COLUMN in rows.target.columns:
         _require_from(files, rows, present)
     rows.warehouse.execute(f"DELETE FROM {present}")

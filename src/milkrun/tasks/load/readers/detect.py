@@ -8,7 +8,7 @@ from functools import partial
 from io import BufferedReader
 from typing import BinaryIO, cast
 
-from milkrun.config.model.load import COMPRESSIONS, FORMATS, LINE_ENDINGS, WORKBOOKS, ending_of
+from milkrun.config.model.file_endings import COMPRESSIONS, FORMATS, LINE_ENDINGS, WORKBOOKS, ending_of
 from milkrun.config.model.openpgp import without_pgp_ending
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal

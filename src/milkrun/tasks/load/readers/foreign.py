@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from milkrun.config.model.load import ending_of
+from milkrun.config.model.file_endings import ending_of
 from milkrun.core.errors import MilkrunError
 from milkrun.core.openpgp.packets import recipients_of
 from milkrun.core.text import some

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from milkrun.config.model.load import Load, declared_type
+from milkrun.config.model.column_types import declared_type
+from milkrun.config.model.load import Load
 from milkrun.tasks.load.readers.cells import (
     NO_VALUE,
     Row,

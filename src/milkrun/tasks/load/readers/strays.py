@@ -9,7 +9,7 @@ from functools import partial, reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milkrun.config.model.load import declared_type
+from milkrun.config.model.column_types import declared_type
 from milkrun.tasks.load.advice import Advice
 from milkrun.tasks.load.batches import DELIMITER, LINE, BadRow, Batch, InputFile, Piece, TableFrame, texts_of
 from milkrun.tasks.load.readers.cells import column_kind

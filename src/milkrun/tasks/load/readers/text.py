@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from milkrun.config.model.load import ending_of
+from milkrun.config.model.file_endings import ending_of
 from milkrun.config.model.openpgp import without_pgp_ending
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.load.advice import Advice, refusal

@@ -15,6 +15,7 @@ from milkrun.core.text import shorten
 from milkrun.core.units import Duration
 from milkrun.tasks.load.batch_ledger import LoadedBatch
 from milkrun.warehouses.base import Warehouse
+from milkrun.warehouses.remote import python_values
 from milkrun.warehouses.types import Column
 
 if TYPE_CHECKING:
@@ -71,25 +72,22 @@ class Cursor:
 
         if values.null_count == len(values):
             return
-        if self._kind_of(column) == "text":
-            self._less_lookback(pc.min(values).as_py())
-        if (limit := self._limit(self._kind_of(column), values)) is not None:
-            values = (
-                values.cast(pa.timestamp("us", values.type.tz), safe=False) if "time" in column.type.kind else values
-            )
+        kind = self._kind_of(column)
+        if (limit := self._limit(kind, pc.min(values).as_py() if kind == "text" else "")) is not None:
+            if kind.startswith("timestamp"):
+                values = values.cast(pa.timestamp("us", values.type.tz), safe=False)
             values = values.filter(pc.less_equal(values, limit))
         elif pa.types.is_floating(values.type):
             values = values.filter(pc.is_finite(values))
-        highest = pc.max(values).as_py()
+        (highest,) = python_values(pa.repeat(pc.max(values), 1))
         self._move_to(Decimal(highest) if column.type.is_number and isinstance(highest, str) else highest)
 
     def follow_table(self, warehouse: Warehouse, relation: str, column: Column) -> None:
         """The same for rows that stay in the warehouse."""
         dialect, kind = warehouse.dialect, self._kind_of(column)
         value = dialect.comparable(f"arrived.{dialect.name(column.name)}", column.type)
-        if kind == "text" and (lowest := warehouse.value(f"SELECT min({value}) FROM {relation} AS arrived")):
-            self._less_lookback(lowest)
-        limit = self._limit(kind, None)
+        text = warehouse.value(f"SELECT min({value}) FROM {relation} AS arrived") if kind == "text" else ""
+        limit = self._limit(kind, text or "")
         is_past = "TRUE" if limit is None else f"{value} <= {dialect.literal(limit)}"
         self._move_to(warehouse.value(f"SELECT max({value}) FROM {relation} AS arrived WHERE {is_past}"))
 
@@ -115,14 +113,16 @@ class Cursor:
             raise MilkrunError(f'the cursor "{column.name}" is {kind}; name a column of times or numbers')
         return kind
 
-    def _limit(self, kind: str, values: "pa.ChunkedArray | None") -> date | str | None:
-        """The present, as such a cursor has it."""
+    def _limit(self, kind: str, text: str) -> date | str | None:
+        """The present, as such a cursor has it. `text` is one of its values, if those are text."""
         local = self._now.astimezone(self._zone).replace(tzinfo=None)
-        if kind == "text":
-            is_time = self._is_query or (values is not None and _time_in(values.drop_null()[0].as_py()))
-            # As text, any time of today comes before this.
-            return f"{local.date()}~" if is_time else None
-        return {"timestamptz": self._now, "timestamp": local, "date": local.date()}.get(kind)
+        if not text:
+            return {"timestamptz": self._now, "timestamp": local, "date": local.date()}.get(kind)
+        self._less_lookback(text)
+        if not (moment := _time_in(text)):
+            return None
+        now = self._now.astimezone(moment.tzinfo).replace(tzinfo=None) if moment.tzinfo else local
+        return f"{now.isoformat(text[10:11] or ' ', 'seconds')}~"  # After any fraction and any offset.
 
     def _less_lookback(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -10,7 +10,7 @@ from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.sources.columns import SourceLoad, columns_to_load, require_distinct
 from milkrun.tasks.load.sources.cursor import Cursor
 from milkrun.tasks.load.sources.rows import SourceRows, query_of
-from milkrun.tasks.load.target import Target, TargetColumn
+from milkrun.tasks.load.target import Target, TargetColumn, same_type
 from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.types import Column, ColumnType, find_column
 
@@ -29,22 +29,34 @@ def rows_inside(
         if cursor:
             cursor.follow_table(warehouse, scratch, find_column(columns, cursor.name, load.source))
         given = {column.name.lower(): column for column in columns}
-        planned = {key: _planned(load.target, given[key]) for key in names}
+        planned = {key: _planned(context, load.target, given[key]) for key in names}
         selected = (_converted(warehouse, scratch, given[key], column, load) for key, column in planned.items())
         relation = f"(SELECT {', '.join(selected)} FROM {scratch} AS given)"
         yield SourceRows(planned, int(warehouse.value(f"SELECT count(*) FROM {scratch}")), warnings, relation=relation)
 
 
-def _planned(target: Target, given: Column) -> TargetColumn:
+def _planned(context: TaskContext, target: Target, given: Column) -> TargetColumn:
     key = given.name.lower()
-    if key in target.columns:
-        return target.columns[key]._replace(origin="declared")
+    if column := target.columns.get(key):
+        if column.origin == "inferred" and given.type.precision and not same_type(given.type, column.type):
+            from milkrun.tasks.load.schema import planned_column
+            from milkrun.tasks.load.values.types import Evidence
+
+            _, digits, places, _ = given.type
+            return planned_column(
+                context, target, given.name, Evidence(frozenset(["decimal"]), digits - places, places)
+            )
+        return column._replace(origin="declared")
     # The width of a literal or of today's source must not limit tomorrow's values.
     is_plain = given.type.kind == "text" or (
         given.type.kind == "integer" and given.type.native not in ("HUGEINT", "UHUGEINT", "UBIGINT")
     )
     own = target.declared.get(key) or (ColumnType(given.type.kind) if is_plain else given.type)
-    return TargetColumn(target.dialect.new_name(given.name), own, "declared")
+    return TargetColumn(
+        target.dialect.new_name(given.name),
+        own,
+        "inferred" if own.precision and key not in target.declared else "declared",
+    )
 
 
 def _converted(warehouse: Warehouse, scratch: str, given: Column, column: TargetColumn, load: SourceLoad) -> str:

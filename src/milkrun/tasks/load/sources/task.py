@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from milkrun.config.model.load import Load
-from milkrun.config.sql_files import sql_text
-from milkrun.config.templates.render import render_sql
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count, text_of
 from milkrun.tasks.context import TaskContext, TaskResult
@@ -14,7 +12,7 @@ from milkrun.tasks.load.audit import Audit
 from milkrun.tasks.load.batch_ledger import BatchLedger, LoadedBatch
 from milkrun.tasks.load.layout import layout_warnings
 from milkrun.tasks.load.modes import VERBS
-from milkrun.tasks.load.reruns import reason_to_keep
+from milkrun.tasks.load.reruns import done_earlier, is_inside, query_for, reason_to_keep, sees, time_of
 from milkrun.tasks.load.shape import shape
 from milkrun.tasks.load.sources.columns import SourceLoad
 from milkrun.tasks.load.sources.cursor import Cursor
@@ -22,7 +20,7 @@ from milkrun.tasks.load.sources.inside import rows_inside
 from milkrun.tasks.load.sources.rows import SourceRows
 from milkrun.tasks.load.sources.write import SourceWriter
 from milkrun.tasks.load.target import MARKS, RUN_COLUMN, Target, read_target
-from milkrun.tasks.load.turns import claim_for_row, id_of, overtaken, turn_at, write_of
+from milkrun.tasks.load.turns import claim_table, id_of, overtaken, turn_at, write_of
 from milkrun.warehouses.base import Warehouse
 
 
@@ -31,22 +29,23 @@ def load_from_source(context: TaskContext, spec: Load) -> TaskResult:
     with turn_at(context, spec) as name:
         with context.warehouse(only_reads=True) as warehouse:
             target = read_target(warehouse, name, spec)
-            ledger = BatchLedger(context, warehouse, target)
-            kept = reason_to_keep(context, spec, target, ledger, warehouse)
+            ledger = BatchLedger(context, warehouse, target, identity)
             version, own, last = ledger.version(), ledger.of_this_run(), ledger.own_with_rows("DESC")
+            # A daily run stays the same when its schedule moves by an hour.
+            as_of = own.as_of if own and own.loaded_at >= context.run.at else time_of(context.run)
+            batch = LoadedBatch.of(context, identity, as_of, _params(context, spec))
+            kept = reason_to_keep(context, spec, target, ledger, batch, warehouse)
             cursor = (
-                Cursor(spec, None if reload else ledger.last_of(identity), context.run.zone) if spec.cursor else None
+                Cursor(spec, None if reload else ledger.last_of_source(), context.run.zone) if spec.cursor else None
             )
         audit = Audit(context, spec, target)
         if kept:
             audit.judge_unchanged()
             return audit.added_to(TaskResult(kept, {"table": str(name), "rows": 0}))
         _refuse_cursor_into_staging(context, spec, target)
-        claim_for_row(context, spec, target)
+        claim_table(context, spec, target)
         source = spec.python or (f"the query on {spec.source}" if spec.source else "the query")
         load = SourceLoad(spec, target, source, last.columns if last else (), reload)
-        # A daily run stays the same when its schedule moves by an hour.
-        batch = LoadedBatch.of(context, identity, own.as_of if own else context.run.at)
         with _reading(context, load, cursor) as (warehouse, given):
             if given.columns:
                 with context.writing([write_of(context, spec, target)]), audit.around(warehouse):
@@ -67,8 +66,11 @@ def _identity(context: TaskContext, spec: Load) -> str:
     if spec.query is None:
         given = [context.row, sorted(context.run.params.items()), sorted(context.task.env.items())]
         return digest_of([str(spec.python), str(spec.cursor).lower(), ascii(given)])
-    query = render_sql(sql_text(context.resources.environment.root, spec.query), context.scope, "duckdb")
-    return digest_of([spec.source or "", str(spec.cursor).lower(), query.strip()])
+    return digest_of([spec.source or "", str(spec.cursor).lower(), query_for(context.run, context, spec)])
+
+
+def _params(context: TaskContext, spec: Load) -> str:
+    return digest_of([ascii(sorted(context.run.params.items()))]) if sees(context, spec, "params") else ""
 
 
 def _refuse_cursor_into_staging(context: TaskContext, spec: Load, target: Target) -> None:
@@ -83,7 +85,7 @@ def _refuse_cursor_into_staging(context: TaskContext, spec: Load, target: Target
 @contextmanager
 def _reading(context: TaskContext, load: SourceLoad, cursor: Cursor | None) -> Iterator[tuple[Warehouse, SourceRows]]:
     spec, target = load.spec, load.target
-    if spec.query is not None and spec.source in (None, context.task.warehouse or "default"):
+    if is_inside(context, spec):
         with context.warehouse() as warehouse, rows_inside(context, load, warehouse, cursor) as given:
             yield warehouse, given
         return
@@ -108,15 +110,19 @@ def _commit(
 ) -> TaskResult:
     spec, target = load.spec, load.target
     with warehouse.transaction():
-        ledger = BatchLedger(context, warehouse, target)
+        ledger = BatchLedger(context, warehouse, target, batch.source)
         ledger.require_unchanged(overtaken(target))
         if ledger.version() != version:
             raise overtaken(target)
         shape(warehouse, spec, target, given.columns, RUN_COLUMN if spec.mode == "append" else None)
-        loaded, remark = SourceWriter(context, load, warehouse, ledger, batch).write(given)
+        writer = SourceWriter(context, load, warehouse, ledger, batch)
+        if own := writer.appended_already(given):
+            audit.judge(warehouse)
+            return TaskResult(done_earlier(own, target), {"table": str(target.name), "rows": 0})
+        loaded, remark = writer.write(given)
         audit.judge(warehouse)
         batch = batch.having(loaded, (key for key in given.columns if key not in MARKS))
-        ledger.record(cursor.stored_in(batch) if cursor else batch)
+        ledger.record(cursor.stored_in(batch) if cursor else batch, forget_others=spec.mode == "replace")
     parts = [f"{count(loaded, 'row')} from {load.source} {VERBS[spec.mode]} {target.name}", remark]
     details: dict[str, object] = {"table": str(target.name), "rows": loaded}
     if cursor and cursor.position is not None:

@@ -9,11 +9,11 @@ from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.batch_ledger import BatchLedger, LoadedBatch
 from milkrun.tasks.load.modes.arrived import Arrived, lent
-from milkrun.tasks.load.modes.increment import Increment
+from milkrun.tasks.load.modes.increment import Increment, are_rows_of
 from milkrun.tasks.load.modes.keyed import apply_by_key, one_for_each_key
 from milkrun.tasks.load.modes.period import replace_period
 from milkrun.tasks.load.modes.upsert import rows_changed_by
-from milkrun.tasks.load.reruns import tense_of
+from milkrun.tasks.load.reruns import replaces_own_rows, tense_of
 from milkrun.tasks.load.sources.columns import SourceLoad
 from milkrun.tasks.load.sources.rows import SourceRows
 from milkrun.tasks.load.target import LINE, RUN_COLUMN
@@ -35,6 +35,23 @@ class SourceWriter:
         self._batch = batch
         self._table = warehouse.dialect.table(load.target.place)
         self._is_marked = load.spec.mode == "append" and (not load.target.existing or RUN_COLUMN in load.target.columns)
+
+    def appended_already(self, given: SourceRows) -> LoadedBatch | None:
+        """This run's earlier batch, if it has these very rows. Raises if it has others that are to stay."""
+        own = self._ledger.of_this_run() if self._spec.mode == "append" and not self._spec.cursor else None
+        if not (own and own.row_count and given.relation) or replaces_own_rows(self._context, own):
+            return None
+        with self._arrived(given) as rows:
+            mark = f"{rows.dialect.name(rows.mark(RUN_COLUMN))} = {rows.dialect.literal(own.label)}"
+            if self._is_marked and not rows.number_of(f"{self._table} WHERE {mark}"):
+                return None
+            if are_rows_of(own.label, rows) if self._is_marked else own.row_count == rows.count:
+                return own
+        raise MilkrunError(
+            f"this run has added {count(own.row_count, 'row')} to {self._target.name}, and {self._load.source} now "
+            'gives other rows; run with --reload to replace them, or give the task "repeatable: false" to keep them',
+            details={"needs_reload": True},
+        )
 
     def write(self, given: SourceRows) -> tuple[int, str]:
         """Returns how many rows count as loaded, and what else the headline is to say."""
@@ -103,7 +120,7 @@ class SourceWriter:
     def _change(self, rows: Arrived) -> tuple[int, str]:
         spec, ledger = self._spec, self._ledger
         if spec.mode == "period":
-            replaced = replace_period(rows, spec, self._context.run)
+            replaced = replace_period(rows, spec, self._context)
             return rows.count, f"in place of {count(replaced, 'row')}" if replaced else ""
         if spec.mode == "append":
             return self._add_increment(rows), ""
@@ -116,13 +133,9 @@ class SourceWriter:
     def _add_increment(self, rows: Arrived) -> int:
         spec, ledger = self._spec, self._ledger
         increment = Increment(rows, rows.column(str(spec.cursor), "cursor"), ledger.labels_of_others())
-        if self._load.reload:
-            increment.replace_known()
-            return rows.count
-        # A column that was added later is NULL in the rows before it.
         first = ledger.own_with_rows("ASC")
         names = first.columns if first else [column.name.lower() for column in rows.columns]
-        return increment.add_new(names, is_whole=spec.query is not None)
+        return increment.add_new(names, repeats_nulls=spec.query is not None, reload=self._load.reload)
 
     def _refuse_older_rows(self, rows: Arrived, keys: list[Column]) -> None:
         spec, later = self._spec, self._ledger.next_after(self._batch.as_of)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from milkrun.config.model.load import Load, companion_of
+from milkrun.config.model.file_endings import companion_of
+from milkrun.config.model.load import Load
 from milkrun.core.control_text import LONGEST_TEXT, ControlField, ControlText
 from milkrun.core.errors import MilkrunError, suggest
 from milkrun.core.text import count, shorten

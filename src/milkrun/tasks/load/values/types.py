@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from milkrun.config.model.load import declared_type
+from milkrun.config.model.column_types import declared_type
 from milkrun.tasks.load.values import numbers, times
 from milkrun.tasks.load.values.text import every, largest, matches, unpadded, where
 from milkrun.warehouses.types import MOST_DIGITS, ColumnType, Kind
