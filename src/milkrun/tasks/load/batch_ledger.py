@@ -70,14 +70,14 @@ _TYPES = {
 _COLUMNS = [Column(name, _TYPES.get(name, ColumnType("text"))) for name in ("table_name", *LoadedBatch._fields)]
 
 
-class _Writer(NamedTuple):
+class _Origin(NamedTuple):
     pipeline: str
     task: str
     item: str
 
 
 class _Stretch(NamedTuple):
-    """Of one writer's batches."""
+    """Of one origin's batches."""
 
     first: datetime
     last: datetime
@@ -148,7 +148,7 @@ class BatchLedger:
 
     def labels_of_others(self) -> str | None:
         """A query for those of other tasks' batches. None if there are none."""
-        if self._own_writers.issuperset(self._writers):
+        if self._own_origins.issuperset(self._origins):
             return None
         ledger, label = self._dialect.table(self._ledger), self._dialect.name("label")
         return f"SELECT {label} AS _milkrun_label FROM {ledger} WHERE {self._mine} AND NOT {self._own}"
@@ -164,42 +164,42 @@ class BatchLedger:
         warehouse.insert_rows(self._ledger, [column.name for column in _COLUMNS], [(self._key, *batch)])
 
     @cached_property
-    def _writers(self) -> dict[_Writer, _Stretch]:
+    def _origins(self) -> dict[_Origin, _Stretch]:
         name, source = self._dialect.name, self._equal(source=self._source)
-        who, as_of = ", ".join(map(name, _Writer._fields)), name("as_of")
+        who, as_of = ", ".join(map(name, _Origin._fields)), name("as_of")
         selected = f"{who}, min({as_of}), max({as_of}), count(CASE WHEN {source} THEN 1 END)"
         rows = self._select(selected, f"TRUE GROUP BY {who}") if self._counts else []
-        return {_Writer._make(row[:3]): _Stretch._make(row[3:]) for row in rows}
+        return {_Origin._make(row[:3]): _Stretch._make(row[3:]) for row in rows}
 
     @cached_property
-    def _own_writers(self) -> set[_Writer]:
+    def _own_origins(self) -> set[_Origin]:
         """A pipeline, task or row that is gone may be this one, renamed.
 
         It is if it had the same source. Failing that, it is unless it was another row, or has run beside this one.
         """
         context = self._context
-        this = _Writer(context.run.pipeline, context.name, context.item)
-        gone = {writer: stretch for writer, stretch in self._writers.items() if self._is_gone(writer)}
-        own = self._writers.get(this)
+        this = _Origin(context.run.pipeline, context.name, context.item)
+        gone = {origin: stretch for origin, stretch in self._origins.items() if self._is_gone(origin)}
+        own = self._origins.get(this)
         earlier = {
-            writer
-            for writer, stretch in gone.items()
-            if (writer.item == this.item or "" in (writer.item, this.item))
+            origin
+            for origin, stretch in gone.items()
+            if (origin.item == this.item or "" in (origin.item, this.item))
             and not (own and stretch.last.timestamp() >= own.first.timestamp())
         }
-        return {this, *({writer for writer, stretch in gone.items() if stretch.of_this_source} or earlier)}
+        return {this, *({origin for origin, stretch in gone.items() if stretch.of_this_source} or earlier)}
 
     @cached_property
     def _own(self) -> str:
-        return f"({' OR '.join(f'({self._equal(**each._asdict())})' for each in sorted(self._own_writers))})"
+        return f"({' OR '.join(f'({self._equal(**each._asdict())})' for each in sorted(self._own_origins))})"
 
-    def _is_gone(self, writer: _Writer) -> bool:
+    def _is_gone(self, origin: _Origin) -> bool:
         context = self._context
-        if writer.pipeline != context.run.pipeline:
-            return writer.pipeline not in pipeline_files(context.resources.environment.root)
-        if writer.task != context.name:
-            return bool(context.pipeline and writer.task not in context.pipeline.tasks)
-        return writer.item != context.item and writer.item not in context.all_items
+        if origin.pipeline != context.run.pipeline:
+            return origin.pipeline not in pipeline_files(context.resources.environment.root)
+        if origin.task != context.name:
+            return bool(context.pipeline and origin.task not in context.pipeline.tasks)
+        return origin.item != context.item and origin.item not in context.all_items
 
     def _equal(self, **values: object) -> str:
         dialect = self._dialect
