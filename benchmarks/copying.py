@@ -50,10 +50,10 @@ def copies(server: str, folder: Path, keys: dict[str, str], driver: str, rows: i
     # Left alone, DuckDB would cache up to most of the machine's memory.
     for times, query in ((1, "select * from orders"), (10, _TEN_TIMES)):
         side = _copy(
-            folder / f"times_{times}", keys, query, {"memory_limit": "500MB"}, "select count(*) from raw.orders"
+            folder / f"times_{times}", keys, query, {"memory_limit": "100MB"}, "select count(*) from raw.orders"
         )
-        work = f"Copy {times * rows / 1e6:g}M rows from {server}, with `memory_limit: 500MB`"
-        yield Ceiling(work, side, [(times * rows,)], 1e9)
+        work = f"Copy {times * rows / 1e6:g}M rows from {server}, with `memory_limit: 100MB`"
+        yield Ceiling(work, side, [(times * rows,)], 5e8)
 
 
 def _copy(folder: Path, source: dict[str, str], query: str, duckdb_keys: dict[str, str], summary: str) -> Side:

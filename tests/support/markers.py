@@ -39,6 +39,7 @@ MARKED_BY = {
             "running/test_staging",
             "running/test_turns",
             "scheduling/test_serve",
+            "sources/",
             "upgrade/",
             "warehouses/test_deep_doctor",
         ),

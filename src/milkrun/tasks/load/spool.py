@@ -59,10 +59,9 @@ class Spool:
             self._files.pop().close()
 
     def _written(self, table: pa.Table) -> _SpilledBatch:
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, table.schema) as writer:
-            writer.write_table(table)
-        data = stream.getvalue()
+        # Measured first, since a buffer that grows is copied each time.
+        _serialize(table, measure := pa.MockOutputStream())
+        _serialize(table, pa.FixedSizeBufferWriter(data := pa.allocate_buffer(measure.size())))
         try:
             if not self._files or self._files[-1].tell() > max(_SMALLEST_FILE, self._bytes // _FILE_SHARE):
                 self._files.append(unnamed_file(self._folder))
@@ -83,6 +82,11 @@ def in_row_groups(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
             waiting = waiting[_ROW_GROUP:]
     if waiting is not None and len(waiting):
         yield waiting.combine_chunks()
+
+
+def _serialize(table: pa.Table, sink: pa.NativeFile) -> None:
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
 
 
 def _read(kept: pa.Table | _SpilledBatch) -> pa.Table:
