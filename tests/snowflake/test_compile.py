@@ -210,6 +210,8 @@ def test_a_graph_gives_each_run_the_times_that_milkrun_does(offline, request):
         ("tasks: {t: {load: {stage: inbox, pattern: a, table: t, duplicates: skip}}}", '"duplicates"'),
         ("tasks: {t: {load: {stage: inbox, pattern: a, table: t, mode: merge, key: a, order_by: b}}}", '"order_by"'),
         ("tasks: {t: {load: {stage: inbox, pattern: a, table: t, trailer: END}}}", '"trailer"'),
+        ("tasks: {t: {load: {query: select 1 as a, table: t}}}", '"query"'),
+        ("tasks: {t: {load: {stage: inbox, pattern: a, table: t, mode: history, key: a}}}", "the mode history"),
         ("tasks: {t: {wait: {stage: inbox, pattern: a, ready: b}}}", '"ready"'),
         ("tasks: {t: {sql: select 1, retries: 2}, u: {sql: select 1}}", '"retries"'),
         ("tasks: {t: {sql: 'insert into t select 1; drop table u', retries: 2}}", "repeat an INSERT"),

@@ -194,6 +194,7 @@ class ProcessOutput:
         """Those lines, and a note if there were more."""
         kept = list(self._lines)[-most:]
         printed = kept[-1][0] if kept else 0
-        command = f"{self._context.run.command_line('logs')} --task {self._context.name}"
+        context = self._context
+        command = f"{context.run.command_line('logs')} --task {context.name}"
         note = f"the last {most:,} of {printed:,} lines; to read from the start: {command}"
         return [line for _, line in kept], note if printed > most else ""

@@ -5,7 +5,7 @@ from milkrun.tasks.context import TaskContext, TaskResult
 from milkrun.tasks.load.hidden_cells import without_cells
 from milkrun.tasks.load.task import run_load
 
-_HINT = "\nThe cells of an encrypted file are not shown here; see them with `milkrun load FILE --dry-run --decrypt KEY`"
+_HINT = "\nThe cells of an encrypted file are not shown here; a dry run of `milkrun load` with the key shows them"
 
 
 def run_load_discreetly(context: TaskContext) -> TaskResult:

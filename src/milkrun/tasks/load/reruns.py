@@ -117,7 +117,7 @@ def reason_to_keep(
     if reload and may_reload:
         return None
     if own and own.loaded_at >= context.run.at and (later or is_past(context)):
-        again = "; if the source gives this run's rows, --reload reads it again" if may_reload else ""
+        again = "; if the source gives this run's rows, run with --reload" if may_reload else ""
         return f"done earlier: {target.name} has this run's versions{again}"
     if later:
         way = "If the query gives this run's rows, run with --reload" if may_reload else "Run the latest date instead"
@@ -160,7 +160,7 @@ class _Appending:
             if not replaces_own_rows(context, own):
                 # Within the warehouse, the rows can be compared with what the query gives now.
                 if not is_inside(context, self._spec) or context.task.repeatable is False:
-                    return f"{done_earlier(own, target)}; --reload replaces them"
+                    return f"{done_earlier(own, target)}; to replace them, run with --reload"
             elif not self._mark:
                 raise MilkrunError(
                     f"this run has added {count(own.row_count, 'row')} to {target.name}, which has no column "

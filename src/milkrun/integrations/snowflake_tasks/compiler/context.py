@@ -36,6 +36,7 @@ class _OfflineWarehouse:
     """As much of a warehouse as it takes to spell SQL."""
 
     dialect = SNOWFLAKE
+    is_read_only = False
 
     def __init__(self, describe: Callable[[str], Table]) -> None:
         self.existing_table = describe

@@ -67,7 +67,7 @@ def refuse_by_first_bytes(head: bytes, name: str) -> None:
     if _SUSPECT.match(head) and (keys := recipients_of(head)):
         raise MilkrunError(
             f"{name} is encrypted with OpenPGP for the key {some(keys)}; give the load that secret key with "
-            '`decrypt: {key: "${PGP_KEY}"}`, or --decrypt for `milkrun load`. '
+            '`decrypt: {key: "${PGP_KEY}"}`, or as an option of `milkrun load`. '
             "A file is decrypted once, before it is unpacked"
         )
     if mark := _BYTE_ORDER_MARK.match(head):

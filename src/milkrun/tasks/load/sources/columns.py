@@ -66,7 +66,7 @@ def columns_to_load(load: SourceLoad, names: Sequence[str]) -> tuple[dict[str, s
         )
     if policy == "ignore":
         return {key: name for key, name in brought.items() if name not in new}, [f"left out: {_listed(new)}"]
-    earlier = "; earlier rows have NULL there until --reload" if spec.cursor and not load.reload else ""
+    earlier = "; earlier rows have NULL there until you run with --reload" if spec.cursor and not load.reload else ""
     return brought, [f"added to {target.name}: {_listed(new)}{earlier}"]
 
 
