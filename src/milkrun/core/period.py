@@ -25,6 +25,9 @@ class Period(NamedTuple):
             return (self.end - timedelta(microseconds=1)).date()
         return self.end - _DAY
 
+    def starts_at(self, zone: ZoneInfo) -> datetime:
+        return self.start if isinstance(self.start, datetime) else midnight(self.start, zone)
+
     def ends_at(self, zone: ZoneInfo) -> datetime:
         return self.end if isinstance(self.end, datetime) else midnight(self.end, zone)
 

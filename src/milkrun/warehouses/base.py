@@ -201,19 +201,8 @@ class Warehouse(ABC):
         return [find_column(found.columns if found else [], name, str(table)).name for name in names]
 
     @contextmanager
-    def temporary_table(self, query: str) -> Iterator[str]:
-        """The query's rows, under a name that only this connection sees."""
-        name = self.dialect.name(f"_milkrun_{os.urandom(6).hex()}")
-        self.execute(f"CREATE TEMPORARY TABLE {name} AS {query}")
-        try:
-            yield name
-        finally:
-            with suppress(MilkrunError):  # It ends with the connection in any case.
-                self.execute(f"DROP TABLE {name}")
-
-    @contextmanager
-    def scratch_table(self, query: str, before: Callable[[], None] | None = None) -> Iterator[str]:
-        """The query's rows, for the changes of a transaction to read. `before` is as in ScriptWatch."""
+    def temporary_table(self, query: str, before: Callable[[], None] | None = None) -> Iterator[str]:
+        """The query's rows, under a name that only this connection sees. `before` is as in ScriptWatch."""
         name = self.dialect.name(f"_milkrun_{os.urandom(6).hex()}")
         create = f"CREATE TEMPORARY TABLE {name} AS {query}"
         if before:
@@ -225,6 +214,10 @@ class Warehouse(ABC):
         finally:
             with suppress(MilkrunError):  # It ends with the connection in any case.
                 self.execute(f"DROP TABLE {name}")
+
+    def scratch_table(self, query: str, before: Callable[[], None] | None = None) -> AbstractContextManager[str]:
+        """The same, for the changes of a transaction to read. It lasts until those are committed."""
+        return self.temporary_table(query, before)
 
     def as_committed(self, table: TableName) -> AbstractContextManager[str | None]:
         """Inside a transaction: a copy of the table with its changes so far. None if the table itself shows them."""

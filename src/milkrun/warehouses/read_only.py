@@ -18,7 +18,7 @@ from milkrun.core.sql_read_only import require_no_write
 from milkrun.core.sqltext import DialectName, as_if_unquoted
 from milkrun.warehouses.base import LocalRows, ScriptWatch
 from milkrun.warehouses.dialect import Dialect
-from milkrun.warehouses.remote import RemoteWarehouse, column_type_of, python_values
+from milkrun.warehouses.remote import RemoteWarehouse, python_values
 from milkrun.warehouses.types import MOST_DIGITS, Column, ColumnType, Rows, Table, TableName
 
 if TYPE_CHECKING:
@@ -165,13 +165,3 @@ def _local_column(local: Column, own: Column) -> Column:
 def with_margin(lowest: object) -> object:
     """A float of four bytes is read as 0.7, but compared as 0.699999988."""
     return lowest - abs(lowest) / 2**20 if isinstance(lowest, float) and math.isfinite(lowest) else lowest
-
-
-def streamed_type(declared: ColumnType, arrow_type: pa.DataType) -> ColumnType:
-    """The type of a column whose values have decided it."""
-    import pyarrow as pa
-
-    if pa.types.is_string(arrow_type) and (declared.kind in ("nested", "other") or is_too_wide(declared)):
-        return declared
-    found = column_type_of(arrow_type)
-    return found._replace(native=declared.native or found.kind)

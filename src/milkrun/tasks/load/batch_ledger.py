@@ -9,7 +9,6 @@ from typing import NamedTuple
 from milkrun.config.pipelines import pipeline_files
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
-from milkrun.core.schedule import midnight
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.ledger import table_key
 from milkrun.tasks.load.target import Target
@@ -49,7 +48,7 @@ class LoadedBatch(NamedTuple):
         run, item = context.run, f" [{context.item}]" if context.item else ""
         label = f"{run.pipeline}.{context.name}{item} {run.id}"
         who = run.pipeline, context.name, context.item, run.id, label
-        start, end = (each if isinstance(each, datetime) else midnight(each, run.zone) for each in run.period)
+        start, end = run.period.starts_at(run.zone), run.period.ends_at(run.zone)
         return cls(source, *who, as_of, start, end, params, bool(run.overrides), 0, "[]", None, None, clock.now())
 
     def having(self, rows: int, names: Iterable[str]) -> "LoadedBatch":
@@ -99,10 +98,9 @@ class BatchLedger:
         self._ledger = warehouse.own(BATCHES)
         self._key = table_key(target.name, warehouse)
         self._mine = self._equal(table_name=self._key)
-        self._exists = warehouse.describe(self._ledger) is not None
         any_row = f"SELECT 1 FROM {dialect.table(target.place)} LIMIT 1"
         self.has_rows = bool(target.existing and warehouse.value(any_row))
-        self._counts = self._exists and target.existing is not None
+        self._counts = bool(target.existing and warehouse.describe(self._ledger))
         if self._counts and not self.has_rows:  # Unless a snapshot with no rows has emptied it.
             last = self._first("TRUE", "loaded_at", "DESC")
             self._counts = bool(last and not last.row_count and context.task.load and context.task.load.delete_missing)

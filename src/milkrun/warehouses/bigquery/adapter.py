@@ -121,14 +121,14 @@ class BigQuery(ScriptedWarehouse):
             self._guard = None
 
     @contextmanager
-    def temporary_table(self, query: str) -> Iterator[str]:
+    def temporary_table(self, query: str, before: Callable[[], None] | None = None) -> Iterator[str]:
         """Its session ends with it, since a session binds every later job to its location.
 
         https://cloud.google.com/bigquery/docs/sessions-intro#limitations
         """
         had_session = self.jobs.has_session
         try:
-            with super().temporary_table(query) as name:
+            with super().temporary_table(query, before) as name:
                 yield name
         finally:
             if not had_session:

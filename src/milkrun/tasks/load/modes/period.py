@@ -5,7 +5,6 @@ from datetime import date, datetime
 from milkrun.config.model.load import Load
 from milkrun.core.errors import MilkrunError
 from milkrun.core.run import Run
-from milkrun.core.schedule import midnight
 from milkrun.core.text import count, some, text_of
 from milkrun.stages.mail_paths import own_name
 from milkrun.tasks.context import TaskContext
@@ -68,7 +67,7 @@ def _bounds(column: Column, run: Run) -> list[date]:
         raise MilkrunError(
             f'"period_column" needs a date or a timestamp, but "{column.name}" is {kind}; declare it in "columns"'
         )
-    moments = [each if isinstance(each, datetime) else midnight(each, run.zone) for each in run.period]
+    moments = run.period.starts_at(run.zone), run.period.ends_at(run.zone)
     return [each if kind == "timestamptz" else each.astimezone(run.zone).replace(tzinfo=None) for each in moments]
 
 
