@@ -151,6 +151,22 @@ def test_rows_that_a_failed_run_left_in_a_staging_table_are_not_published_by_the
     assert project.sql("select day from final") == [(MON,)]
 
 
+@pytest.mark.parametrize(
+    "keys", [{"mode": "period", "period_column": "day"}, {"mode": "merge", "key": "id", "delete_missing": True}]
+)
+def test_the_rows_of_another_pipeline_are_not_removed_unasked(project, keys):
+    load(project, query="select 1 as id, {{ period.start }} as day", **keys)
+    loaded(project, TUE)
+    project.pipeline(f"tasks: {{s: {{sql: \"insert into t values (2, '{MON}')\"}}}}", "other")
+    project.cli("run", "other")
+
+    assert "has put rows into t too" in loaded(project, TUE, code=1)["error"]
+    assert project.sql("select id from t order by 1") == [(1,), (2,)]
+    loaded(project, TUE, "--reload")
+    loaded(project, WED)
+    assert project.sql("select distinct id from t") == [(1,)]
+
+
 def test_a_task_that_is_removed_keeps_its_rows(project):
     north = {"north": {"load": {"query": "select 'north' as shop", "table": "t"}}}
     load(project, north, query="select 'south' as shop")

@@ -36,7 +36,7 @@ def attached(disposition, number):
 
 
 def test_an_attachment_of_the_same_name_each_day_is_loaded_once_and_nothing_is_marked_as_read(project, mailbox):
-    prepare(project, mailbox, pattern="statement.csv")
+    prepare(project, mailbox, pattern="statement.csv", on_change="append")
     for day in (1, 2):
         mailbox.receive(mail({"statement.csv": f"n\n{day}\n", "other.csv": "n\n9\n"}, day=day))
     project.run("--date", "2026-03-02")
@@ -51,7 +51,7 @@ def test_an_attachment_of_the_same_name_each_day_is_loaded_once_and_nothing_is_m
 
 @pytest.mark.parametrize("received", [None, morning(20)], ids=["times kept", "times lost"])
 def test_a_folder_that_is_numbered_anew_loses_and_doubles_nothing(project, mailbox, received):
-    prepare(project, mailbox, {"url": mailbox.url.replace("INBOX", "Bank feeds")})
+    prepare(project, mailbox, {"url": mailbox.url.replace("INBOX", "Bank feeds")}, on_change="append")
     first, second, third = (mail({"a.csv": f"n\n{day}\n"}, day=day) for day in (1, 2, 3))
     mailbox.rebuild('"Bank feeds"', [first, second])
     project.run("--date", "2026-03-02")
@@ -194,7 +194,7 @@ def test_names_are_decoded_and_made_harmless(project, mailbox):
 
 
 def test_files_are_found_wherever_a_mail_holds_them(project, mailbox):
-    prepare(project, mailbox, pattern="*", purge=True)
+    prepare(project, mailbox, pattern="*", purge=True, on_change="append")
     logo = "Content-Type: image/png; name=logo.png\nContent-ID: <a>\nContent-Disposition: inline", "x"
     inline = "Content-Type: text/csv; name=a.csv\nContent-Transfer-Encoding: quoted-printable", "n\n=31"
     only_part = f"From: {BANK}\r\nContent-Type: text/csv; name=a.csv\r\n\r\nn\r\n"
@@ -220,7 +220,7 @@ def test_a_damaged_attachment_is_refused(project, mailbox):
 
 
 def test_purge_deletes_only_mails_whose_attachments_are_all_loaded(project, mailbox):
-    prepare(project, mailbox, purge=True, ready="{stem}.ok")
+    prepare(project, mailbox, purge=True, ready="{stem}.ok", on_change="append")
     mailbox.receive(mail({"a.csv": "n\n1\n", "b.csv": "n\n2\n", "a.ok": "", "b.ok": ""}))
     mailbox.receive(mail({"a.csv": "n\n3\n", "a.ok": "", "invoice.pdf": "%PDF"}, day=2))
     mailbox.receive(mail({"a.csv": "n\n4\n", "a.ok": ""}, sender="x@evil.example"))
@@ -299,6 +299,17 @@ def test_mails_that_may_each_hold_a_part_of_a_snapshot_delete_nothing(project, m
     assert "neither may have all rows" in project.run(code=1).text
 
 
+def test_a_name_with_no_date_that_comes_again_may_be_a_correction(project, mailbox):
+    prepare(project, mailbox)
+    mailbox.receive(mail({"statement.csv": "n\n1\n"}, day=1))
+    project.run()
+    mailbox.receive(mail({"statement.csv": "n\n2\n"}, day=2))
+
+    assert "on_change: append" in project.run(code=1).text and numbers(project) == [1]
+    project.run("--reload")
+    assert numbers(project) == [2]
+
+
 def test_a_wait_needs_a_new_mail_for_each_run(project, mailbox):
     prepare(project, mailbox, tasks={"wait": {"wait": {"stage": "mail", "pattern": "a.csv"}}})
     mailbox.receive(mail({"a.csv": "n\n1\n"}))
@@ -312,7 +323,7 @@ def test_a_wait_needs_a_new_mail_for_each_run(project, mailbox):
 def test_a_large_folder_is_read_in_steps_and_only_as_far_back_as_asked(project, mailbox, monkeypatch):
     monkeypatch.setattr("milkrun.stages.imap_folder._SEARCHED_AT_ONCE", 3)
     monkeypatch.setattr("milkrun.stages.imap_folder._FETCHED_AT_ONCE", 2)
-    prepare(project, mailbox, {"max_age": "7d"})
+    prepare(project, mailbox, {"max_age": "7d"}, on_change="append")
     for age in range(9, -1, -1):
         mailbox.receive(mail({"a.csv": f"n\n{age}\n"}), datetime.now(UTC) - timedelta(days=age, hours=1))
 

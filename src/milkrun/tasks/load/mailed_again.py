@@ -1,8 +1,7 @@
-"""For an append from a mailbox: a name with a date in it stands for one file, however many mails bring it."""
+"""For an append from a mailbox: a name stands for one file, however many mails bring it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from milkrun.config.model.load import Load
@@ -10,7 +9,6 @@ from milkrun.stages.base import modified_in
 from milkrun.stages.mail_paths import MailPath, mail_path
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.discover import Source
-from milkrun.tasks.load.file_names import FeedNames
 from milkrun.tasks.load.ledger import LedgerEntry
 
 _FURTHER = Advice("if each holds other rows", {"on_change": "append"})
@@ -22,7 +20,6 @@ class MailedAgain:
     def __init__(self, spec: Load, entries: Sequence[LedgerEntry], *, reloads: bool) -> None:
         self._applies = spec.mode == "append" and spec.on_change != "append"
         self._takes_the_newest = reloads or spec.on_change in ("replace", "skip")
-        self._is_dated = cache(lambda name: bool(FeedNames([name]).readings(name)))
         mailed = [entry for entry in entries if self._key(entry.location)]
         self._loaded = {entry.location for entry in mailed}
         mailed.sort(key=lambda entry: _age(entry.location, entry.version))
@@ -55,7 +52,7 @@ class MailedAgain:
 
     def _key(self, location: str) -> str:
         """Empty for any other file. Two files of one name in one mail stay apart, by the number after its mark."""
-        if not (self._applies and (mail := mail_path(location)) and self._is_dated(mail.name)):
+        if not (self._applies and (mail := mail_path(location))):
             return ""
         stage, folder, name = location.rsplit("/", 2)
         return f"{stage}/{folder.rpartition(mail.mark)[2]}/{name}"

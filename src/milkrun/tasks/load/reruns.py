@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from milkrun.config.model.load import Load
+from milkrun.config.pipelines import pipeline_files
 from milkrun.config.sql_files import sql_text
 from milkrun.config.templates.render import render_sql
 from milkrun.config.templates.scope import scope_of
@@ -14,6 +15,7 @@ from milkrun.core.period import Period
 from milkrun.core.run import ENDED_WELL, PARAM_PREFIX, Run
 from milkrun.core.sqltext import tokens
 from milkrun.core.text import count
+from milkrun.state.writes import EVER
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.batch_ledger import BatchLedger, LoadedBatch
 from milkrun.tasks.load.target import RUN_COLUMN, Target
@@ -81,14 +83,41 @@ def is_past(context: TaskContext) -> bool:
     return bool(schedule and schedule.next_after(context.run.at) <= clock.now())
 
 
-def refuse_separate_run(context: TaskContext, spec: Load, target: Target) -> None:
-    """For a load that is about to take rows away. Those of a part of a month must not pass for the whole month's."""
+def require_right_to_remove(context: TaskContext, spec: Load, target: Target) -> None:
+    """For a load whose rows are about to take the place of others."""
+    if not context.options.reload:
+        _refuse_separate_run(context, spec, target)
+        if spec.removes_others:
+            _refuse_rows_of_other_pipelines(context, spec, target)
+
+
+def _refuse_rows_of_other_pipelines(context: TaskContext, spec: Load, target: Target) -> None:
+    writes = context.resources.state.writes.to_tables([id_of(context, target)], EVER)
+    others = set(pipeline_files(context.resources.environment.root)) - {context.run.pipeline}
+    for write in reversed(writes):
+        if write.pipeline in others and write.how in ("add", "slice", "update", "replace"):
+            raise MilkrunError(
+                f"the run {write.run_name} has put rows into {target.name} too, and this load could take them away; "
+                "give each pipeline a table and union them in a sql task, or run with --reload if those rows may go",
+                details={"needs_reload": True},
+            )
+        # A snapshot has settled all keys, where a period leaves the rows of the other periods alone.
+        if (
+            spec.delete_missing
+            and write.finished
+            and (write.pipeline, write.task) == (context.run.pipeline, context.name)
+        ):
+            return
+
+
+def _refuse_separate_run(context: TaskContext, spec: Load, target: Target) -> None:
+    """The rows of a part of a month must not pass for the whole month's."""
     has_params = any(key.startswith(PARAM_PREFIX) for key in context.run.overrides)
     has_period = any(not key.startswith(PARAM_PREFIX) for key in context.run.overrides)
     is_narrowed = (has_params and sees(context, spec, "params")) or (
         has_period and (spec.mode == "period" or sees(context, spec, "period"))
     )
-    if is_narrowed and not context.options.reload:
+    if is_narrowed:
         raise MilkrunError(
             f"this run has its own period or params, and its rows would take the place of those in {target.name}; "
             "if they should, run with --reload, and otherwise run only the other tasks with --task",
@@ -107,7 +136,7 @@ def reason_to_keep(
     own, reload = ledger.of_this_run(), context.options.reload
     tense, later = tense_of(context, spec), ledger.next_after(batch.as_of)
     if ledger.has_rows:
-        refuse_separate_run(context, spec, target)
+        require_right_to_remove(context, spec, target)
     if spec.mode == "merge":
         if later and tense != "present" and not reload:
             raise _overtaken(target, later, "To take the table back to this run's rows, run with --reload")

@@ -14,7 +14,7 @@ from milkrun.tasks.load.modes.arrived import Arrived, lent
 from milkrun.tasks.load.modes.keyed import apply_by_key, one_for_each_key
 from milkrun.tasks.load.modes.period import replace_period
 from milkrun.tasks.load.prepare import Prepared
-from milkrun.tasks.load.reruns import is_past, refuse_separate_run, time_of
+from milkrun.tasks.load.reruns import is_past, require_right_to_remove, time_of
 from milkrun.tasks.load.spool import in_row_groups
 from milkrun.tasks.load.target import FILE_COLUMN, FILE_NUMBER, LINE, MARKS, Target
 from milkrun.tasks.load.values.types import arrow_type
@@ -51,7 +51,7 @@ def write_as_a_whole(
         as_of = at or time_of(context.run)
         later = ledger.next_after(as_of)
         if ledger.has_rows:
-            refuse_separate_run(context, spec, target)
+            require_right_to_remove(context, spec, target)
         if at is None and not context.options.reload and (later or (is_past(context) and ledger.of_this_run())):
             raise MilkrunError(
                 f"{source} has no date in its name, and may be newer than this run; run the latest date to load it, "

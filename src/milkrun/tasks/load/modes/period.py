@@ -10,7 +10,7 @@ from milkrun.stages.mail_paths import own_name
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.modes.arrived import Arrived
-from milkrun.tasks.load.reruns import refuse_separate_run
+from milkrun.tasks.load.reruns import require_right_to_remove
 from milkrun.tasks.load.target import FILE_COLUMN
 from milkrun.warehouses.types import Column
 
@@ -46,7 +46,7 @@ def replace_period(rows: Arrived, spec: Load, context: TaskContext, *, files: li
             [Advice("if that is right", {"allow_empty": True})],
         )
     if before:
-        refuse_separate_run(context, spec, rows.target)
+        require_right_to_remove(context, spec, rows.target)
     if before and files is not None and FILE_COLUMN in rows.target.columns:
         _require_from(files, rows, present)
     rows.warehouse.execute(f"DELETE FROM {present}")
