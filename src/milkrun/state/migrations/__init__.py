@@ -15,6 +15,7 @@ from milkrun.state.migrations import (
     v3_operations,
     v4_changes,
     v5_drop_receipts,
+    v6_approvals,
 )
 from milkrun.state.migrations.step import Step
 
@@ -24,4 +25,5 @@ MIGRATIONS: list[Sequence[Step]] = [
     [*v3_operations.STEPS, *v3_deliveries.STEPS],
     v4_changes.STEPS,
     v5_drop_receipts.STEPS,
+    v6_approvals.STEPS,
 ]
