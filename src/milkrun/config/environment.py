@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from milkrun.config.bind import ModelReader, Use, first_problems
 from milkrun.config.model.channels import ChannelSettings, MailSettings, OutboxSettings
 from milkrun.config.model.settings import DefaultRoute, Holidays, Owner, ServeSettings, Settings
+from milkrun.config.model.sheets import Brand
 from milkrun.config.model.stages import StageSettings
 from milkrun.config.model.warehouses import DuckDBSettings, WarehouseSettings
 from milkrun.config.templates.render import template_problems
@@ -42,6 +43,7 @@ class Environment(NamedTuple):
     work_folder: Path
     holidays: Holidays | None
     serve: ServeSettings
+    brand: Brand
     default_route: DefaultRoute | None = None
     # In a preview: the configured stages, which `stages` stand in for.
     previewed_stages: dict[str, StageSettings] | None = None
@@ -118,6 +120,7 @@ def environment_from(settings: Settings, root: Path, name: str = DEFAULT) -> Env
         param_overrides={} if own is settings else own.params,
         owner=own.on_failure or settings.on_failure,
         holidays=settings.holidays,
+        brand=settings.brand,
         serve=own.serve,
         default_route=own.default_route,
         data_folder=data_folder,

@@ -11,7 +11,7 @@ from milkrun.config.environment import NAME, SETTINGS_FILE, Environment, read_en
 from milkrun.config.graph import Graph
 from milkrun.config.model.channels import OutboxSettings
 from milkrun.config.model.pipeline import PipelineFile, Task
-from milkrun.config.model.report import Send
+from milkrun.config.model.send import Send
 from milkrun.config.model.settings import Owner
 from milkrun.config.schedules import schedule_of
 from milkrun.config.sql_files import sql_path
@@ -214,7 +214,7 @@ def _shared_paths(pipelines: list[Pipeline]) -> Iterator[Problem]:
             if report := task.report:
                 path, file_name = report.path or pipeline.name, report.name or name
                 burst = report.burst.by if report.burst else ""
-                place = tuple(part.casefold() for part in (report.stage, path, file_name, report.format, burst))
+                place = tuple(part.casefold() for part in (report.stage, path, file_name, report.format[0], burst))
                 other = first_at.setdefault(place, f"{pipeline.name}.{name}")
                 if other != f"{pipeline.name}.{name}" and "{" not in path + file_name:
                     message = f'this report would write the same path as {other}; give it another "name" or "path"'

@@ -11,7 +11,7 @@ from milkrun.core.units import ByteSize, Duration
 from milkrun.delivery.channels.base import Channel
 from milkrun.delivery.message import Attachment, Enclosure, FileLink, Message, StoredFile, links_text, picture_name
 from milkrun.stages.base import Link
-from milkrun.state.reports import Excerpt
+from milkrun.state.excerpts import Excerpt
 
 _CHUNK = 1 << 20
 # Deflate shrinks nothing by more than this.

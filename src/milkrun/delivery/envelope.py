@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from milkrun.config.model.report import LINK_LIFETIME
+from milkrun.config.model.send import LINK_LIFETIME
 from milkrun.core.text import plain
 from milkrun.core.variables import fill
 from milkrun.delivery.channels.base import Channel

@@ -10,7 +10,8 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.units import ByteSize
 from milkrun.delivery.links import ServedLinks
 from milkrun.stages.base import Stage
-from milkrun.state.reports import Excerpt, StoredEncryption
+from milkrun.state.excerpts import Excerpt
+from milkrun.state.reports import StoredEncryption
 
 # `mimetypes` knows these only where the system has a list.
 _MEDIA_TYPES = {

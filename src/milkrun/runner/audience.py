@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from email.utils import getaddresses
 from typing import NamedTuple
 
-from milkrun.config.model.report import Send
+from milkrun.config.model.send import Send
 from milkrun.config.pipelines import Pipeline
 from milkrun.config.templates.render import render_with_variables
 from milkrun.config.templates.scope import Scope, scope_of

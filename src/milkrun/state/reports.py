@@ -8,13 +8,11 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from milkrun.config.model.report import Chart
 from milkrun.core.errors import MilkrunError
 from milkrun.core.variables import Unfilled
 from milkrun.state.database import Database
+from milkrun.state.excerpts import Excerpt
 
-# How many rows a message shows of an inline sheet.
-TABLE_ROWS, CHART_ROWS = 20, 500
 OF_REPORT = "run_key = ? AND task = ? AND item = ?"
 
 
@@ -41,21 +39,6 @@ class ReportFile(Struct, omit_defaults=True):
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
-
-
-class Excerpt(Struct):
-    """The first rows of an `inline` sheet, kept so that a later message shows what the files hold."""
-
-    sheet: str
-    columns: list[str]
-    # Of each column: "integer", "date", "text" and so on.
-    kinds: list[str]
-    # In text form. As many of `total_rows` as a message shows.
-    rows: list[list[str | None]]
-    total_rows: int
-    # Columns are named in these as they are in `columns`.
-    formats: dict[str, str]
-    chart: Chart | None
 
 
 class Version(Struct, omit_defaults=True):

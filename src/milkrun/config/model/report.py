@@ -1,14 +1,12 @@
 """The keys of the report task."""
 
 import re
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from milkrun.config.model.approval import Approve
 from milkrun.config.model.base import (
-    Addresses,
-    ChannelName,
-    MessageTemplate,
     Model,
     PathTemplate,
     Positive,
@@ -16,63 +14,16 @@ from milkrun.config.model.base import (
     Query,
     SecretTemplate,
     StageName,
+    Template,
     exactly_one,
 )
-from milkrun.config.model.openpgp import Encrypt
+from milkrun.config.model.send import Send
+from milkrun.config.model.sheets import Presentation, PrintSetup, Sheet
 from milkrun.core.kinds import FORMATS
-from milkrun.core.units import Duration
 
 FormatName = Annotated[str, Meta(extra={"one of": FORMATS})]
 
-# The longest that the clouds sign for.
-LINK_LIFETIME = Duration(7 * 86400)
-
-
-class Send(Model, kw_only=True):
-    """A message that carries the report; or, with `stage`, a folder to drop its files in."""
-
-    exclusive: ClassVar = {"stage": ("stage", "path", "overwrite", "encrypt")}
-
-    channel: ChannelName = "email"
-    """A channel of milkrun.yml."""
-    to: list[Addresses] = []
-    """The recipients. One value may hold several, with commas."""
-    cc: list[Addresses] = []
-    """Further recipients, shown as copied in a mail."""
-    bcc: list[Addresses] = []
-    """Further recipients, whom a mail does not show."""
-    sender: Addresses | None = field(name="from", default=None)
-    """A mail's sender. Default: the channel's."""
-    subject: MessageTemplate | None = None
-    """Default: the report's name, period and row count."""
-    body: MessageTemplate | None = None
-    """Markdown. Default: a sentence with the report's name, period and row count."""
-    attach: Literal["auto", "link", "none"] = "auto"
-    """`auto` attaches the files, zips them or links to them, whichever fits first."""
-    link_lifetime: Duration | None = None
-    """How long a link works, from `1m` to `7d`. Default: `7d`."""
-    stage: StageName | None = None
-    """Drops the files on this stage instead of sending a message."""
-    path: PathTemplate | None = None
-    """The folder of a drop. Default: the stage itself."""
-    overwrite: bool = False
-    """Lets a drop replace a different file of the same name."""
-    encrypt: Encrypt | None = None
-    """Encrypts the files of a drop with OpenPGP."""
-
-    def problems(self) -> Problems:
-        if self.stage is None and self.encrypt:
-            yield (
-                "encrypt",
-                'only a drop on a "stage" is encrypted, and this would go out plain; for a mail, see "password"',
-            )
-        if self.stage is None and (self.path is not None or self.overwrite):
-            yield "", '"path" and "overwrite" belong to a drop; add the "stage" to drop the files on'
-        if self.link_lifetime is not None and self.attach == "none":
-            yield "link_lifetime", 'with "attach: none" there is no link; remove one of the two'
-        elif self.link_lifetime is not None and not 60 <= self.link_lifetime <= LINK_LIFETIME:
-            yield "link_lifetime", "a signed link lasts from a minute to seven days; write it like 12h or 3d"
-
+_TEMPLATE_FORMATS = {"xlsx": "xlsx", "xlsm": "xlsx", "xltx": "xlsx", "xltm": "xlsx", "typ": "pdf"}
 
 # Below the header.
 XLSX_ROWS = 1_048_575
@@ -105,45 +56,6 @@ class CsvOptions(Model, kw_only=True):
             yield "null_text", "null_text cannot hold the delimiter, a quote or a line break"
 
 
-class Chart(Model, kw_only=True):
-    """A chart of the sheet's rows: a series for each `y` column, over `x`."""
-
-    type: Literal["line", "column", "bar", "area", "pie"] = "line"
-    """`column` is upright, and `bar` lies on its side."""
-    x: str
-    """The column that labels the rows."""
-    y: list[str]
-    """The columns of numbers."""
-    title: str | None = None
-    """Default: made of the columns' names."""
-
-    @property
-    def heading(self) -> str:
-        return self.title or f"{', '.join(self.y)} by {self.x}"
-
-    def problems(self) -> Problems:
-        if not self.y or (self.type == "pie" and len(self.y) > 1):
-            yield "y", 'name one column in "y"' + ("; a pie has no more" if self.y else " at least")
-
-
-class Presentation(Model, kw_only=True):
-    chart: Chart | None = None
-    """Drawn in a workbook and, with `inline`, in the message."""
-    formats: dict[str, str] = {}
-    """An Excel number format for each column named, such as `0.0%`."""
-    inline: bool = False
-    """The first rows, and the chart, also appear in the message."""
-
-
-class Sheet(Presentation, kw_only=True):
-    """One query of a report."""
-
-    query: Query
-    """The query, or its `.sql` file."""
-    shared: bool = False
-    """In a burst, everybody gets the whole sheet."""
-
-
 class Burst(Model, kw_only=True):
     """One set of files and messages per row of `recipients`."""
 
@@ -164,8 +76,16 @@ class Report(Presentation, kw_only=True):
     """The query, or its `.sql` file."""
     sheets: dict[str, Query | Sheet] | None = None
     """Instead of `query`: several by name, as the sheets of a workbook or else a file each."""
-    format: FormatName = "csv"
-    """The kind of file."""
+    format: list[FormatName] = field(default_factory=lambda: ["csv"])
+    """The kind of file, or several."""
+    title: Template | None = None
+    """Heads a workbook's sheets and a PDF file. It may use `values`, and the recipient's `row`."""
+    template: list[str] = []
+    """A workbook to fill, or a `.typ` layout for the format `pdf`, or one of each."""
+    values: Query | None = None
+    """A query of one row, or in a burst one for each key. Texts, KPIs and a template's named cells can show it."""
+    print: PrintSetup = field(default_factory=PrintSetup)
+    """The paper and its orientation."""
     stage: StageName = "reports"
     """Where the files land."""
     path: PathTemplate | None = None
@@ -181,24 +101,37 @@ class Report(Presentation, kw_only=True):
     csv: CsvOptions = field(default_factory=CsvOptions)
     """Options for the format `csv`."""
     password: SecretTemplate | None = None
-    """Encrypts the workbook. It may be `${VAR}`, or a column of the recipient's `row`."""
+    """Encrypts the workbook or PDF file. It may be `${VAR}`, or a column of the recipient's `row`."""
     send: list[Send] = []
     """The messages that carry the report, and the folders to drop it in."""
+    approve: Approve | None = None
+    """Nothing is sent until somebody has approved it."""
     native: bool = False
     """Snowflake or BigQuery writes the CSV file to the stage itself."""
 
-    @property
-    def format_options(self) -> Any:
+    def options_of(self, format_name: str) -> Any:
         """Those of a format that declares its own, or their defaults."""
-        options = FORMATS.get(self.format).settings
-        return options and (getattr(self, self.format) if self.format in self.added_keys else options())
+        options = FORMATS.get(format_name).settings
+        return options and (getattr(self, format_name) if format_name in self.added_keys else options())
+
+    def template_for(self, format_name: str) -> str | None:
+        return next((each for each in self.template if _format_of_template(each) == format_name), None)
+
+    @property
+    def endings(self) -> list[str]:
+        """Of its files. A template with macros gives a workbook with macros."""
+        has_macros = (self.template_for("xlsx") or "").lower().endswith("m")
+        return ["xlsm" if name == "xlsx" and has_macros else name for name in self.format]
+
+    @property
+    def is_designed(self) -> bool:
+        """Whether it is made to be read. Only then does a column `paid_on` get the heading "Paid on" unasked."""
+        return self.title is not None or "pdf" in self.format
 
     @property
     def all_sheets(self) -> dict[str, Sheet]:
         """A report of one query has one sheet, with no name."""
-        sheets = self.sheets or {
-            "": Sheet(query=self.query or "", chart=self.chart, formats=self.formats, inline=self.inline)
-        }
+        sheets = self.sheets or {"": Sheet(query=self.query or "", **{key: getattr(self, key) for key in self.given()})}
         return {name: Sheet(query=sheet) if isinstance(sheet, str) else sheet for name, sheet in sheets.items()}
 
     def problems(self) -> Problems:
@@ -207,16 +140,29 @@ class Report(Presentation, kw_only=True):
             yield "sheets", "there are no sheets; add one, with its query"
         if self.burst and all(sheet.shared for sheet in self.all_sheets.values()):
             yield "burst", "every sheet is shared, so there is nothing to cut by recipient"
-        if self.sheets and (self.chart or self.formats or self.inline):
-            yield "sheets", 'with "sheets", put "chart", "formats" and "inline" under the sheet that they are for'
-        if self.format != "csv" and self.csv != CsvOptions():
-            yield "csv", f'"csv" has no effect on the format {self.format}; remove it'
+        if self.sheets and (misplaced := self.given()):
+            yield "sheets", f'with "sheets", put {_listed(misplaced)} under the sheet concerned'
+        if not self.format or len(set(self.format)) < len(self.format):
+            yield "format", "name one format or several, each once"
+            return
+        if "csv" not in self.format and self.csv != CsvOptions():
+            yield "csv", f'"csv" has no effect on the format {self._formats}; remove it'
         yield from self._option_problems()
         yield from self._encryption_problems()
-        named = re.search(r"\.(csv|xlsx|parquet)\s*$", (self.name or "").lower())
-        if named and named[1] != self.format:
-            yield "name", f'the name ends in .{named[1]}, but the format is {self.format}; set "format: {named[1]}"'
-        yield from self._workbook_problems() if self.format == "xlsx" else self._plain_file_problems()
+        named = re.search(r"\.(csv|xlsx|parquet|pdf)\s*$", (self.name or "").lower())
+        if named and named[1] not in self.format:
+            yield "name", f'the name ends in .{named[1]}, but the format is {self._formats}; set "format: {named[1]}"'
+        yield from self._template_problems()
+        yield from self._unseen_keys()
+        yield from self._password_problems()
+        if "xlsx" in self.format:
+            yield from self._workbook_problems()
+        if {"xlsx", "pdf"} & set(self.format):
+            yield from self._number_format_problems()
+
+    @property
+    def _formats(self) -> str:
+        return " and ".join(self.format)
 
     @property
     def keys_by_stage(self) -> dict[str, list[str]]:
@@ -235,25 +181,43 @@ class Report(Presentation, kw_only=True):
 
     def _option_problems(self) -> Problems:
         for key in self.added_keys:
-            if key != self.format:
-                yield key, f'"{key}" has no effect on the format {self.format}; remove it'
-        try:
-            _ = self.format_options
-        except TypeError:  # Not all of them have a default.
-            yield "format", f'the format {self.format} needs options; add them under the key "{self.format}"'
+            if key not in self.format:
+                yield key, f'"{key}" has no effect on the format {self._formats}; remove it'
+        for name in self.format:
+            try:
+                self.options_of(name)
+            except TypeError:  # Not all of them have a default.
+                yield "format", f'the format {name} needs options; add them under the key "{name}"'
 
-    def _plain_file_problems(self) -> Problems:
-        if self.password is not None:
-            yield "password", 'only a workbook can be encrypted; add "format: xlsx"'
-        if any((sheet.chart or sheet.formats) and not sheet.inline for sheet in self.all_sheets.values()):
-            yield "", '"chart" and "formats" show only in a workbook or a message; add "format: xlsx" or "inline: true"'
+    def _template_problems(self) -> Problems:
+        for template in self.template:
+            if not (name := _format_of_template(template)):
+                yield "template", f"{template} is no template; give a .xlsx, .xlsm, .xltx, .xltm or .typ file"
+            elif name not in self.format:
+                yield "template", f'{template} is a template for the format {name}; set "format: {name}"'
+            elif template != self.template_for(name):
+                yield "template", f"there are two templates for the format {name}; keep one"
+
+    def _unseen_keys(self) -> Problems:
+        """Those that nothing would show."""
+        if "pdf" in self.format or ("xlsx" in self.format and not self.template_for("xlsx")):
+            return
+        advice = "design it in the template, or add" if self.template else 'add "format: xlsx", "format: pdf" or'
+        for sheet in self.all_sheets.values():
+            if not sheet.inline and (keys := sheet.given("chart", "charts", "formats", "totals", "kpis", "highlight")):
+                yield "", f'these files cannot show {_listed(keys)}; {advice} "inline: true"'
+
+    def _password_problems(self) -> Problems:
+        if self.password is not None and set(self.format) - {"xlsx", "pdf"}:
+            yield "password", 'only a workbook or a PDF file can be encrypted; set "format: xlsx" or "format: pdf"'
+        elif self.password is not None and any(sheet.inline for sheet in self.all_sheets.values()):
+            yield "password", 'an inline sheet would show in the message what the password protects; remove "inline"'
 
     def _workbook_problems(self) -> Problems:
         if (self.split_rows or 0) > XLSX_ROWS:
             yield "split_rows", f"a sheet holds at most {XLSX_ROWS:,} rows; split sooner"
-        if self.password is not None and any(sheet.inline for sheet in self.all_sheets.values()):
-            yield "password", 'an inline sheet would show in the message what the password protects; remove "inline"'
-        names = list(self.sheets or ())
+        # In a template they also name tables, whose names may be longer.
+        names = [] if self.template_for("xlsx") else list(self.sheets or ())
         for name in names:
             is_allowed = _SHEET_NAME.fullmatch(name) and len(name.encode("utf-16-le")) <= 2 * _LONGEST_SHEET_NAME
             if not is_allowed or sum(name.lower() == other.lower() for other in names) > 1:
@@ -262,7 +226,6 @@ class Report(Presentation, kw_only=True):
                     "no ' at either end, unique whatever its case, not History"
                 )
                 yield "sheets", f'Excel refuses the sheet name "{name}" ({rules}); rename it'
-        yield from self._number_format_problems()
 
     def _number_format_problems(self) -> Problems:
         for name, sheet in self.all_sheets.items():
@@ -272,3 +235,11 @@ class Report(Presentation, kw_only=True):
                 if problem := number_format_problem(code):
                     whose = f'the number format of "{column}"' + (f' in the sheet "{name}"' if name else "")
                     yield "sheets" if name else "formats", f"Excel would misread {code!r}, {whose}: {problem}"
+
+
+def _format_of_template(path: str) -> str | None:
+    return _TEMPLATE_FORMATS.get(path.rpartition(".")[2].strip().lower())
+
+
+def _listed(keys: list[str]) -> str:
+    return ", ".join(f'"{key}"' for key in keys)

@@ -8,7 +8,8 @@ from msgspec import field
 
 from milkrun.config.model.base import Addresses, ChannelName, Model, Positive, Problems, StageName, ZoneName, default
 from milkrun.config.model.channels import ChannelSettings
-from milkrun.config.model.report import Send
+from milkrun.config.model.send import Send
+from milkrun.config.model.sheets import Brand
 from milkrun.config.model.stages import StageSettings
 from milkrun.config.model.warehouses import WarehouseSettings
 from milkrun.core.units import Duration
@@ -169,5 +170,7 @@ class Settings(EnvironmentSettings, kw_only=True):
     """Of schedules, periods and warehouse connections."""
     holidays: Holidays | None = None
     """For schedules of business days."""
+    brand: Brand = field(default_factory=Brand)
+    """The logo, color and footer of reports."""
     environments: dict[str, EnvironmentSettings] = {}
     """Chosen with `--env NAME` or `MILKRUN_ENV`."""

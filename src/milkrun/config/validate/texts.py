@@ -129,9 +129,11 @@ class RoleChecker:
         known: dict[str, Collection[str] | None] = {**FIXED_NAMES, "params": self._params}
         if use.role != "message":
             del known["report"]
+        if task and task.report and task.report.values and (use.role == "message" or use.path[3:] == ("title",)):
+            known["values"] = None
         if use.path[2:4] == ("profile", "metrics"):
             known["column"] = None
-        if task and task.report and task.report.burst and use.path[3:4] in (("send",), ("password",)):
+        if task and task.report and task.report.burst and use.path[3:4] in (("send",), ("password",), ("title",)):
             known["row"] = None
         elif task and task.for_each is not None and use.path[2] != "for_each":
             rows = task.for_each

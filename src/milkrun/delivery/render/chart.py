@@ -12,12 +12,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from PIL import Image, ImageDraw, ImageFont
 
-from milkrun.config.model.report import Chart
+from milkrun.config.model.sheets import Chart
 from milkrun.core.text import count, shorten
 from milkrun.delivery.render.chart_values import LARGEST, drawn_rows, values_of, why_no_chart
 from milkrun.delivery.render.formats import formatted
 from milkrun.delivery.render.style import COLOURS, FAINT, INK, RULE, WIDTH
-from milkrun.state.reports import Excerpt
+from milkrun.state.excerpts import Excerpt
 
 Point = tuple[float, float]
 # Drawn at twice the size that is shown, which is sharp on dense screens and smooths the lines on others.

@@ -1,7 +1,7 @@
 """Which of an inline sheet's values its chart draws."""
 
 from milkrun.delivery.render.style import COLOURS
-from milkrun.state.reports import CHART_ROWS, Excerpt
+from milkrun.state.excerpts import CHART_POINTS, Excerpt
 
 LARGEST = 1e300
 _MOST_ROWS = {"bar": 20, "column": 40}
@@ -9,7 +9,7 @@ _MOST_ROWS = {"bar": 20, "column": 40}
 
 def drawn_rows(excerpt: Excerpt) -> list[list[str | None]]:
     assert excerpt.chart
-    return excerpt.rows[: _MOST_ROWS.get(excerpt.chart.type, CHART_ROWS)]
+    return excerpt.rows[: _MOST_ROWS.get(excerpt.chart.type, CHART_POINTS)]
 
 
 def values_of(excerpt: Excerpt, column: str) -> list[float | None]:

@@ -1,4 +1,4 @@
-"""A value in an Excel number format. A format that is not wholly understood leaves the value as it is."""
+"""A value in an Excel number format. A format that is not wholly understood gives way to the default."""
 
 import re
 from datetime import datetime
@@ -7,6 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 NUMBERS = ("integer", "decimal", "float")
+# A float shows two decimals. One that is so small or huge that they would say nothing shows three digits.
+FLOAT_FORMAT, SMALL_FLOAT, HUGE_FLOAT = "#,##0.00", Decimal("0.1"), Decimal("1e15")
 _MOMENTS = ("date", "timestamp", "timestamptz")
 # Wide enough for the largest float.
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
@@ -43,11 +45,23 @@ class _Section(NamedTuple):
 def formatted(text: str | None, kind: str, code: str | None) -> str:
     if text is None:
         return ""
-    if code and kind in NUMBERS:
-        return _number(Decimal(text), code) or text
+    if kind in NUMBERS:
+        value = Decimal(text)
+        return (code and _number(value, code)) or _plain_number(text, value, kind)
     if code and kind in _MOMENTS:
         return _moment(text, code) or text
     return text
+
+
+def _plain_number(text: str, value: Decimal, kind: str) -> str:
+    """A whole number may be a year or an id, so it gets no separators."""
+    if not value.is_finite() or (kind != "float" and "." not in text):
+        return text
+    if kind == "decimal":
+        return f"{value:,f}"
+    if value == 0 or SMALL_FLOAT <= abs(value) < HUGE_FLOAT:
+        return _number(value, FLOAT_FORMAT) or text
+    return f"{float(value):.3g}"
 
 
 def _number(value: Decimal, code: str) -> str | None:

@@ -6,7 +6,7 @@ from milkrun.core.text import count, shorten
 from milkrun.delivery.render.chart_values import why_no_chart
 from milkrun.delivery.render.formats import NUMBERS, formatted
 from milkrun.delivery.render.style import as_html, element, note
-from milkrun.state.reports import TABLE_ROWS, Excerpt
+from milkrun.state.excerpts import TABLE_ROWS, Excerpt
 
 # Gmail clips a mail whose HTML passes about 100 KB, and a phone has little width.
 _COLUMNS, _CHARACTERS = 8, 80

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from milkrun.config.model.report import LINK_LIFETIME, Send
+from milkrun.config.model.send import LINK_LIFETIME, Send
 from milkrun.config.templates.render import render_text, render_with_variables
 from milkrun.config.templates.scope import Names
 from milkrun.core.errors import MilkrunError

@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from milkrun.config.model.channels import escapes_redirect
-from milkrun.config.model.report import Report, Send
+from milkrun.config.model.report import Report
+from milkrun.config.model.send import Send
 from milkrun.config.pipelines import Pipeline
 from milkrun.config.templates.scope import Scope
 from milkrun.config.templates.validate import uses_name
@@ -98,8 +99,8 @@ def _could_be(template: str, text: str, ending: str = "") -> bool:
 def _routes(
     resources: Resources, pipeline: Pipeline, name: str, report: Report, dated: re.Match[str]
 ) -> Iterator[Route]:
-    task, extension = pipeline.tasks[name], f".{report.format}"
-    if not dated["file"].endswith(extension) or bool(report.burst) != bool(dated["burst"]):
+    task, extension = pipeline.tasks[name], "." + dated["file"].rpartition(".")[2]
+    if extension[1:] not in report.endings or bool(report.burst) != bool(dated["burst"]):
         return
     stem = (report.name or name).removesuffix(extension)
     could_be_named_so = _could_be(stem, dated["file"].removesuffix(extension), "(_.*)?")
@@ -135,7 +136,7 @@ def _routes(
             if report.send:
                 _refuse_if_early(pipeline, run)
             title, left_because = f"{layout.name}: {run.period}", "" if report.send else _NO_SEND
-            identity = f"{dated['folder']}{run.id}/{layout.path('', 1, sheet, part).rpartition('/')[2]}"
+            identity = f"{dated['folder']}{run.id}/{layout.path('', 1, sheet, part, extension[1:]).rpartition('/')[2]}"
             yield Route(layout.name, report.send, context.scope, run.zone, title, left_because, version, identity)
 
 
@@ -169,6 +170,6 @@ def _run_of(pipeline: Pipeline, environment: str, dated: re.Match[str]) -> Run:
 def _shape_at(layout: FilePaths, report: Report, path: str) -> tuple[int, str, int | None] | None:
     """The version, sheet and part. None unless the report would write exactly this path."""
     numbers = {int(digits) for digits in re.findall(r"_v?(\d{1,9})(?=[_.])", path.rpartition("/")[2])}
-    parts = numbers if report.split_rows or report.format == "xlsx" else set()
+    parts = numbers if report.split_rows or "xlsx" in report.format else set()
     shapes = product([1, *numbers], ["", *report.all_sheets], [None, *parts])
-    return next((shape for shape in shapes if layout.path("", *shape) == path), None)
+    return next((shape for shape in shapes if layout.path("", *shape, path.rpartition(".")[2]) == path), None)

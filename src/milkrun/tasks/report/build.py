@@ -2,84 +2,98 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from milkrun.config.model.report import Report, Sheet
-from milkrun.core.errors import MilkrunError
-from milkrun.core.kinds import FORMATS
+from milkrun.config.model.report import Report
+from milkrun.config.model.sheets import Sheet
 from milkrun.core.text import count
-from milkrun.state.reports import CHART_ROWS, TABLE_ROWS
+from milkrun.state.excerpts import TABLE_ROWS, Figure
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.burst import Recipients
+from milkrun.tasks.report.figures import SheetFigures, Values
+from milkrun.tasks.report.view import View
 from milkrun.tasks.report.writers.base import EVERYBODY, BuiltSheet, Cut, Format, Part, SheetWriter
 from milkrun.warehouses.base import LocalRows, Warehouse
-from milkrun.warehouses.types import Column, find_column
+from milkrun.warehouses.duckdb.dialect import DUCKDB
 
 # Small enough that rows of many kilobytes keep memory flat.
 _BATCH_ROWS = 8192
 _EXCERPT_CHARACTERS = 200
+# Of each recipient, for charts.
+_DRAWN_ROWS = 20_000
 
 
-def format_for(report: Report) -> Format:
-    found: Format = FORMATS.get(report.format).open(report)
-    return found
+class SheetRows(NamedTuple):
+    """A sheet's rows, before they are written."""
+
+    name: str
+    view: View
+    engine: Warehouse
+    # The query's columns as c0, c1 and so on, and then `_burst_key`. It may be read only once.
+    relation: str
+    is_cut: bool
 
 
 class SheetBuilder:
-    def __init__(self, context: TaskContext, warehouse: Warehouse, report: Report, form: Format, scratch: Path) -> None:
+    def __init__(self, context: TaskContext, report: Report, form: Format, scratch: Path, values: Values) -> None:
         self._context = context
-        self._warehouse = warehouse
+        self._report = report
         self._format = form
         self._scratch = scratch
+        self._values = values
         self._split_rows = report.split_rows or form.default_split_rows
         self._paths = (scratch / f"part-{number}" for number in itertools.count())
 
-    def build(self, name: str, spec: Sheet, query: str, recipients: Recipients | None) -> BuiltSheet:
+    @contextmanager
+    def rows_of(
+        self, warehouse: Warehouse, name: str, spec: Sheet, query: str, recipients: Recipients | None
+    ) -> Iterator[SheetRows]:
         where = f'the sheet "{name}"' if name else "the report's query"
         spec = replace(spec, shared=bool(recipients and spec.shared))
         recipients = None if spec.shared else recipients
         # In a database that milkrun only reads, the values may decide a column's type.
-        declared = self._warehouse.columns_of(query) if recipients and not self._warehouse.is_read_only else None
+        declared = warehouse.columns_of(query) if recipients and not warehouse.is_read_only else None
         key_at = recipients.key_position(declared, where) if recipients and declared else None
-        with self._warehouse.local_rows(query, self._scratch) as rows:
+        with warehouse.local_rows(query, self._scratch) as (engine, relation, columns):
             if recipients and not declared:
-                key_at = recipients.key_position(rows.columns, where)
-            return self._cut(name, _with_real_names(spec, rows.columns, where), rows, recipients, key_at)
+                key_at = recipients.key_position(columns, where)
+            as_sql = partial(self._context.expression, warehouse=engine)
+            view = View(spec, columns, where, is_designed=self._report.is_designed, as_sql=as_sql)
+            text = "''" if key_at is None else DUCKDB.text(f"c{key_at}", columns[key_at].type)
+            # Through its bytes, so that no collation can mix two keys.
+            keyed = f"(SELECT *, decode(encode({text})) AS _burst_key FROM {relation})"
+            yield SheetRows(name, view, engine, keyed, key_at is not None)
 
-    def _cut(
-        self, name: str, spec: Sheet, rows: LocalRows, recipients: Recipients | None, key_at: int | None
-    ) -> BuiltSheet:
-        writer = self._format.writer(name, spec, rows)
-        sheet = BuiltSheet(name, spec, rows.columns, {}, self._write(iter(()), writer, spec))
-        batches_of_all = rows.engine.stream(self._select(writer, spec, rows, key_at), _BATCH_ROWS)
-        for key, own in itertools.groupby(self._slices(batches_of_all, name), lambda keyed: keyed[0]):
-            batches = (batch for _, batch in own)
-            if recipients and key not in recipients.by_key:
-                recipients.unmatched[key] += sum(map(len, batches))
-            else:
-                assert key is not None and key not in sheet.cuts
-                sheet.cuts[key] = self._write(batches, writer, spec)
+    def build(self, rows: SheetRows, recipients: Recipients | None) -> BuiltSheet:
+        name, view, engine, relation, is_cut = rows
+        figures = SheetFigures(view, self._values)
+
+        def figures_for(key: str, number: int) -> tuple[list[Figure | None], list[Figure]]:
+            return figures.of(EVERYBODY if view.spec.shared else key, number, key)
+
+        with ExitStack() as tables:
+            if figures.needs_rows:
+                relation = tables.enter_context(engine.temporary_table(f"SELECT * FROM {relation}"))
+                figures.read(engine, relation)
+            relation = view.relation(relation, "_burst_key")
+            writer = self._format.writer(name, view, LocalRows(engine, relation, view.labelled_columns))
+            sheet = BuiltSheet(name, view, {}, self._write(iter(()), writer, view), figures_for)
+            batches_of_all = engine.stream(_select(writer, view, relation, is_cut=is_cut), _BATCH_ROWS)
+            for key, own in itertools.groupby(self._slices(batches_of_all, name), lambda keyed: keyed[0]):
+                batches = (batch for _, batch in own)
+                if is_cut and recipients and key not in recipients.by_key:
+                    recipients.unmatched[key] += sum(map(len, batches))
+                else:
+                    assert key is not None and key not in sheet.cuts
+                    sheet.cuts[key] = self._write(batches, writer, view)
         return sheet
-
-    def _select(self, writer: SheetWriter, spec: Sheet, local: LocalRows, key_at: int | None) -> str:
-        dialect, rows, columns = local.engine.dialect, local.relation, local.columns
-        texts = [dialect.text(f"c{at}", column.type) for at, column in enumerate(columns)]
-        selected = [f"{expression} AS s{at}" for at, expression in enumerate(writer.selected)]
-        selected.append(f"{dialect.row_hash([f'c{at}' for at in range(len(columns))])} AS row_hash")
-        if spec.inline:
-            limit = _EXCERPT_CHARACTERS
-            shortened = (f"if(length({text}) > {limit}, left({text}, {limit}) || '…', {text})" for text in texts)
-            selected.append(f"[{', '.join(shortened)}] AS texts")
-        if key_at is None:
-            return f"SELECT {', '.join(selected)} FROM {rows}"
-        # By its bytes, so that no collation can mix two keys; and in the query's own order within a key.
-        numbered = f"SELECT *, row_number() OVER () AS position FROM {rows}"
-        ordered = f"SELECT * FROM ({numbered}) ORDER BY encode({texts[key_at]}), position"
-        return f"SELECT {', '.join(selected)}, {texts[key_at]} AS burst_key FROM ({ordered})"
 
     def _slices(self, batches: Iterator[pa.RecordBatch], sheet: str) -> Iterator[tuple[str | None, pa.RecordBatch]]:
         """Batches in which all rows have one key."""
@@ -95,15 +109,13 @@ class SheetBuilder:
             for key, (start, end) in zip(runs.values.to_pylist(), bounds, strict=True):
                 yield key, batch[start:end]
 
-    def _write(self, batches: Iterator[pa.RecordBatch], writer: SheetWriter, spec: Sheet) -> Cut:
-        kept = CHART_ROWS if spec.chart else TABLE_ROWS
+    def _write(self, batches: Iterator[pa.RecordBatch], writer: SheetWriter, view: View) -> Cut:
         cut = Cut([Part(next(self._paths))])
         file = writer.open(cut.parts[-1].path, 0)
         try:
             for batch in batches:
+                _keep_first_rows(cut, batch, view)
                 cut.row_hashes = (cut.row_hashes + (pc.sum(batch["row_hash"]).as_py() or 0)) % 2**64
-                if "texts" in batch.schema.names:
-                    cut.first_rows += batch["texts"][: kept - len(cut.first_rows)].to_pylist()
                 while len(batch):
                     if cut.parts[-1].rows == self._split_rows:
                         file.close()
@@ -118,16 +130,37 @@ class SheetBuilder:
         return cut
 
 
-def _with_real_names(spec: Sheet, columns: list[Column], where: str) -> Sheet:
-    """`formats` and `chart` with the columns spelled as the query has them."""
-    formats = {find_column(columns, name, where).name: text for name, text in spec.formats.items()}
-    if spec.chart is None:
-        return replace(spec, formats=formats)
-    series = [find_column(columns, name, where) for name in spec.chart.y]
-    for column in series:
-        if not column.type.is_number:
-            raise MilkrunError(
-                f'the chart of {where} needs numbers, but "{column.name}" is {column.type.native}; cast it'
-            )
-    chart = replace(spec.chart, x=find_column(columns, spec.chart.x, where).name, y=[column.name for column in series])
-    return replace(spec, formats=formats, chart=chart)
+def _select(writer: SheetWriter, view: View, rows: str, *, is_cut: bool) -> str:
+    columns, shown = view.all_columns, range(len(view.columns))
+    texts = [DUCKDB.text(f"c{at}", column.type) for at, column in enumerate(columns)]
+    selected = [f"{expression} AS s{at}" for at, expression in enumerate(writer.selected)]
+    drawn = sorted({view.position(name) for chart in view.spec.charts for name in chart.columns})
+    # A change in a hidden column that nothing shows is no change of the report.
+    hashed = [*(f"c{at}" for at in sorted({*shown, *drawn})), *(f"h{at}" for at in range(len(view.rules)))]
+    selected.append(f"{DUCKDB.row_hash(hashed)} AS row_hash")
+    selected += (f"{texts[at]} AS drawn_{at}" for at in drawn)
+    if view.spec.inline:
+        limit = _EXCERPT_CHARACTERS
+        shortened = (
+            f"if(length({text}) > {limit}, left({text}, {limit}) || '…', {text})" for text in texts[: len(shown)]
+        )
+        selected.append(f"[{', '.join(shortened)}] AS texts")
+        if view.rules:
+            selected.append(f"[{', '.join(view.rule_at(at) or 'NULL' for at in shown)}] AS rules")
+    if not is_cut:
+        return f"SELECT {', '.join(selected)} FROM {rows}"
+    # In the query's own order within a key.
+    numbered = f"SELECT *, row_number() OVER () AS position FROM {rows}"
+    ordered = f"SELECT * FROM ({numbered}) ORDER BY encode(_burst_key), position"
+    return f"SELECT {', '.join(selected)}, _burst_key AS burst_key FROM ({ordered})"
+
+
+def _keep_first_rows(cut: Cut, batch: pa.RecordBatch, view: View) -> None:
+    if view.spec.charts and cut.rows < _DRAWN_ROWS:
+        names = [name for name in batch.schema.names if name.startswith("drawn_")]
+        cut.drawn.append(batch.select(names)[: _DRAWN_ROWS - cut.rows])
+    if view.spec.inline and cut.rows < TABLE_ROWS:
+        first = batch[: TABLE_ROWS - cut.rows]
+        cut.first_rows += first["texts"].to_pylist()
+        for rules in first["rules"].to_pylist() if view.rules else ():
+            cut.first_fills.append([None if at is None else view.rules[at].fill for at in rules])

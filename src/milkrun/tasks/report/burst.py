@@ -43,14 +43,14 @@ class Recipients:
         key_text = warehouse.dialect.text(warehouse.dialect.name(self._key.name), self._key.type)
         return warehouse.fetch(f"SELECT *, {key_text} FROM ({query}) AS recipients LIMIT {MAX_RECIPIENTS + 1}")
 
-    def key_position(self, columns: list[Column], where: str) -> int:
+    def key_position(self, columns: list[Column], where: str, *, may_share: bool = True) -> int:
         by = self._burst.by
         named = [at for at, column in enumerate(columns) if column.name.lower() == by.lower()]
         if len(named) != 1:
             fault = (
                 f'has the column "{by}" twice; keep one' if named else f'has no column "{by}" to burst by; select it'
             )
-            raise MilkrunError(f'{where} {fault}, or mark a sheet that all may see "shared: true"')
+            raise MilkrunError(f"{where} {fault}" + ', or mark a sheet that all may see "shared: true"' * may_share)
         theirs = columns[named[0]].type
         if self._has_types and theirs.native != UNTYPED and _family(theirs) != _family(self._key.type):
             raise MilkrunError(

@@ -3,19 +3,22 @@
 import tempfile
 from pathlib import Path
 
-from milkrun.config.model.report import XLSX_ROWS, CsvOptions, Report, Sheet
+from milkrun.config.model.report import XLSX_ROWS, CsvOptions, Report
+from milkrun.config.model.sheets import Sheet
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.stages.folder import FolderStage
 from milkrun.tasks.context import TaskContext
-from milkrun.tasks.report.build import SheetBuilder, format_for
-from milkrun.tasks.report.writers.base import EVERYBODY
+from milkrun.tasks.report.build import SheetBuilder
+from milkrun.tasks.report.figures import Values
+from milkrun.tasks.report.writers.base import EVERYBODY, Setting
+from milkrun.tasks.report.writers.several import format_for
 from milkrun.warehouses.base import Warehouse
 
 _BY_ENDING = {
     ".csv": Report(),
     ".tsv": Report(csv=CsvOptions(delimiter="\t")),
-    ".xlsx": Report(format="xlsx", split_rows=XLSX_ROWS),
-    ".parquet": Report(format="parquet"),
+    ".xlsx": Report(format=["xlsx"], split_rows=XLSX_ROWS),
+    ".parquet": Report(format=["parquet"]),
 }
 
 
@@ -27,9 +30,11 @@ def format_of(output: Path) -> Report:
 
 def export_query(context: TaskContext, warehouse: Warehouse, query: str, report: Report, output: Path) -> int:
     output.parent.mkdir(parents=True, exist_ok=True)
-    form = format_for(report)
+    form = format_for(report, Setting())
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".milkrun-") as scratch, warehouse.reading():
-        sheet = SheetBuilder(context, warehouse, report, form, Path(scratch)).build("", Sheet(query=query), query, None)
+        builder = SheetBuilder(context, report, form, Path(scratch), Values())
+        with builder.rows_of(warehouse, "", Sheet(query=query), query, None) as rows:
+            sheet = builder.build(rows, None)
         file, *more = form.files([sheet], EVERYBODY)
         if more:
             raise MilkrunError(

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from milkrun.config.model.report import Send
+from milkrun.config.model.send import Send
 from milkrun.core.errors import MilkrunError
 from milkrun.core.variables import VARIABLE, fill
 from milkrun.delivery.channels.drop import DropChannel
@@ -67,6 +67,6 @@ def _message(context: TaskContext, channels: Channels, delivery: Delivery, versi
     name = version.files[0].name.rpartition(".")[0].removesuffix(f"_v{version.number}")
     if len(sends) == 1:
         with suppress(MilkrunError):  # Its texts need the recipient's row, which is not on record.
-            return with_text(context, message, send, None, name, version)
+            return with_text(context, message, send, context.scope, name, version)
     plain: Send = replace(send, subject=None, body=None, sender=None if "{{" in (send.sender or "") else send.sender)
-    return with_text(context, message, plain, None, name, version)
+    return with_text(context, message, plain, context.scope, name, version)

@@ -3,12 +3,12 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from milkrun.config.model.report import Report, Send
+from milkrun.config.model.report import Report
+from milkrun.config.model.send import Send
 from milkrun.config.templates.render import render_text, render_unfilled
 from milkrun.config.templates.scope import Scope, fixed_names
 from milkrun.core.errors import MilkrunError
@@ -93,13 +93,13 @@ def refuse_shared_folders(recipients: Mapping[Recipient, Envelope]) -> None:
 
 
 def with_text(
-    context: TaskContext, message: StoredMessage, send: Send, row: dict[str, Any] | None, name: str, version: Version
+    context: TaskContext, message: StoredMessage, send: Send, scope: Scope, name: str, version: Version
 ) -> StoredMessage:
-    """Adds what an `addressed` message says of this version. `row` is the recipient's, in a burst."""
+    """Adds what an `addressed` message says of this version."""
     if send.stage:
         return message
     files = [file.sent_as or file.name for file in version.files]
-    scope = {**context.scope_for(row), "report": fixed_names("report", name, version.rows, files)}
+    scope = {**scope, "report": fixed_names("report", name, version.rows, files)}
     period, rows = context.run.period, count(version.rows, "row") if version.rows else "no rows"
     if send.body:
         from milkrun.delivery.render.body import render_body

@@ -14,6 +14,7 @@ from milkrun.state.reports import ReportFile, StoredReport, Version
 from milkrun.tasks.check.guard import read_checked
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.publish import FilePaths, Publisher
+from milkrun.tasks.report.view import View
 from milkrun.tasks.report.writers.base import EVERYBODY, BuiltSheet, Cut, Format, Part
 from milkrun.tasks.report.writers.csv import FORMULA_START, HARMLESS
 from milkrun.warehouses.bulk import Bulk, bulk_of
@@ -55,7 +56,7 @@ def snapshot(context: TaskContext, report: Report) -> Iterator[Snapshot]:
         row_hash = dialect.row_hash([f"c{at}" for at in range(len(columns))])
         rows, hashes = warehouse.fetch(f"SELECT count(*), sum({row_hash}) FROM {table}").rows[0]
         cut = Cut([Part(Path(), int(rows))], int(hashes or 0))
-        yield Snapshot(bulk, table, BuiltSheet("", spec, columns, {EVERYBODY: cut}, cut), query)
+        yield Snapshot(bulk, table, BuiltSheet("", View(spec, columns), {EVERYBODY: cut}, cut), query)
 
 
 class NativePublisher(Publisher):

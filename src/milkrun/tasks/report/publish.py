@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from milkrun.config.model.report import Report
+from milkrun.config.model.sheets import Chart, PrintSetup
 from milkrun.core.errors import MilkrunError
 from milkrun.core.parallel import CORES, in_parallel
 from milkrun.core.paths import encode_key, stage_path
 from milkrun.core.redaction import redact
 from milkrun.core.text import to_json
 from milkrun.delivery.message import sha256_of
-from milkrun.state.reports import Build, Excerpt, PathClaim, ReportFile, StoredReport, Version
+from milkrun.delivery.render.chart_data import first_points
+from milkrun.state.excerpts import CHART_POINTS, Excerpt
+from milkrun.state.reports import Build, PathClaim, ReportFile, StoredReport, Version
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.writers.base import BuiltSheet, Format
 
@@ -29,7 +32,7 @@ class FilePaths:
         name = context.render(report.name).strip() if report.name else context.name
         if not name.strip(".") or ".." in re.split(r"[/\\]", name):
             raise MilkrunError(f'the report\'s name comes out as "{name}", which is no file name; fix "name"')
-        self.name = re.sub(rf"\.{report.format}$", "", name, flags=re.IGNORECASE)
+        self.name = re.sub(rf"\.({'|'.join(report.format)})$", "", name, flags=re.IGNORECASE)
         folders = [stage_path(context.render(report.path) if report.path else run.pipeline)]
         folders.append(f"yyyy={run.date.year:04}/mm={run.date.month:02}/dd={run.date.day:02}")
         if not run.only_run_of_its_date:
@@ -42,11 +45,11 @@ class FilePaths:
         assert self._report.burst
         return f"{self._folder}/{_safe(self._report.burst.by)}="
 
-    def path(self, burst_key: str, version: int, sheet: str, part: int | None) -> str:
+    def path(self, burst_key: str, version: int, sheet: str, part: int | None, ending: str = "") -> str:
         burst = self._report.burst
         folder = f"{self._folder}/{_safe(burst.by)}={encode_key(burst_key)}" if burst else self._folder
         words = [self.name, sheet, f"v{version}" if version > 1 else "", f"{part:03}" if part else ""]
-        return f"{folder}/{_safe('_'.join(filter(None, words)))}.{self._report.format}"
+        return f"{folder}/{_safe('_'.join(filter(None, words)))}.{ending or self._report.format[0]}"
 
 
 def _safe(name: str) -> str:
@@ -91,13 +94,19 @@ class Publisher:
         """It covers the form as well as the rows: a report in another form is another report."""
         report = self._report
         place = [report.stage, self._layout.path(burst_key, 1, "", None)]
-        described = [report.format, report.split_rows, *self._format.form()]
+        described = ["+".join(report.format), report.split_rows, *self._format.form()]
         for sheet in self._sheets:
-            cut, chart = sheet.cut_for(burst_key), sheet.spec.chart
+            cut, spec = sheet.cut_for(burst_key), sheet.spec
             described += [sheet.name, cut.rows, cut.row_hashes]
             # DuckDB hashes 150.00 like 15000.
             described += ([column.name, column.type.kind, column.type.scale] for column in sheet.columns)
-            described += [sheet.spec.formats, sheet.spec.inline, chart and [chart.type, chart.x, chart.y, chart.title]]
+            described += [spec.formats, spec.inline, *(map(_described, spec.charts) if spec.charts else [None])]
+            # What is not set adds nothing, so that stored digests keep their values.
+            colors = [[rule.fill, sorted(rule.columns)] for rule in sheet.view.rules]
+            described += filter(None, [spec.labels, colors, sheet.totals_for(burst_key), sheet.kpis_for(burst_key)])
+        cover = self._format.setting.cover(burst_key)
+        print_setup = report.print if report.print != PrintSetup() else None
+        described += filter(None, [cover.title, cover.values, print_setup, self._format.form_for(burst_key)])
         # The rows' hashes are stored nowhere, so the digest does not give the password away.
         return ".".join(hashlib.sha256(to_json(part).encode()).hexdigest() for part in ([*described, password], place))
 
@@ -182,7 +191,10 @@ class Publisher:
         """Not yet written. `label` is the number in their names."""
         planned = self._format.files(self._sheets, burst_key)
         is_split = self._report.split_rows or any(file.part > 1 for file in planned)
-        paths = (self._layout.path(burst_key, label, file.sheet, file.part if is_split else None) for file in planned)
+        paths = (
+            self._layout.path(burst_key, label, file.sheet, file.part if is_split else None, file.ending)
+            for file in planned
+        )
         return [ReportFile(self._report.stage, path, file.rows, 0) for path, file in zip(paths, planned, strict=True)]
 
     def _claim(self, stored: StoredReport, made: list[Version]) -> None:
@@ -235,7 +247,22 @@ def _may_have_been_sent(doubt: str) -> MilkrunError:
     )
 
 
+def _described(chart: Chart) -> list[object]:
+    further = [chart.y2, chart.series, chart.stacked]
+    return [chart.type, chart.x, chart.y, chart.title, *(further if any(further) else ())]
+
+
 def _excerpt(sheet: BuiltSheet, burst_key: str) -> Excerpt:
-    cut, spec = sheet.cut_for(burst_key), sheet.spec
-    names, kinds = [column.name for column in sheet.columns], [str(column.type.kind) for column in sheet.columns]
-    return Excerpt(sheet.name, names, kinds, cut.first_rows, cut.rows, spec.formats, spec.chart)
+    cut, view = sheet.cut_for(burst_key), sheet.view
+    return Excerpt(
+        sheet.name,
+        view.headings,
+        [column.type.kind for column in view.columns],
+        cut.first_rows,
+        cut.rows,
+        {heading: code for heading, code in zip(view.headings, view.formats, strict=True) if code},
+        charts=[first_points(chart, CHART_POINTS) for chart in sheet.charts_for(burst_key)],
+        kpis=sheet.kpis_for(burst_key),
+        totals=sheet.totals_for(burst_key),
+        fills=cut.first_fills,
+    )

@@ -16,12 +16,13 @@ from milkrun.state.deliveries import Recipient
 from milkrun.state.reports import Build, ReportKey, StoredMessage, StoredReport, Version, VersionKey
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.burst import Recipients
+from milkrun.tasks.report.covers import Covers
 from milkrun.tasks.report.deliver import selection_of, send_context
 from milkrun.tasks.report.messages import addressed, refuse_shared_folders, send_digest, with_text
 from milkrun.tasks.report.predecessor import adopt_predecessor
 from milkrun.tasks.report.provenance import commit_of, upstream_of
 from milkrun.tasks.report.publish import Published, Publisher
-from milkrun.tasks.report.writers.base import EVERYBODY, BuiltSheet
+from milkrun.tasks.report.writers.base import BuiltSheet, Format
 
 _LONGEST_PASSWORD = 255
 
@@ -33,6 +34,8 @@ class Built(NamedTuple):
     # By sheet.
     queries: dict[str, str]
     recipients: Recipients | None
+    covers: Covers
+    format: Format
 
 
 class ReportStore:
@@ -45,7 +48,7 @@ class ReportStore:
         self._sending = send_context(context)
         self._state = context.resources.state
         self._key = ReportKey(context.run.key, context.name, context.item)
-        self._rows: dict[str, list[Any]] = built.recipients.by_key if built.recipients else {EVERYBODY: [None]}
+        self._rows = built.covers.rows
         # By burst key: one for each of its rows and each `send`.
         self._addressed: dict[str, list[StoredMessage]] = {}
         self.warnings = built.recipients.complain_of_unmatched() if built.recipients else []
@@ -81,7 +84,7 @@ class ReportStore:
         return listed
 
     def _new_build(self) -> Build:
-        sheets, queries, recipients = self._built
+        sheets, queries, recipients, *_ = self._built
         return Build(
             number=0,
             built_at=clock.now(),
@@ -114,10 +117,10 @@ class ReportStore:
             return None
         passwords = {render_with_variables(self._report.password, self._context.scope_for(row)) for row in rows}
         if len(passwords) > 1:
-            raise MilkrunError("recipients with one key share a workbook, but their passwords differ; make them equal")
+            raise MilkrunError("recipients with one key share files, but their passwords differ; make them equal")
         if not 0 < len(password := passwords.pop()) <= _LONGEST_PASSWORD:
             raise MilkrunError(
-                f"a workbook's password has 1 to {_LONGEST_PASSWORD} characters, and this one has {len(password)}"
+                f"a report's password has 1 to {_LONGEST_PASSWORD} characters, and this one has {len(password)}"
             )
         return password
 
@@ -150,7 +153,9 @@ class ReportStore:
     def _messages(self, version: Version) -> list[StoredMessage]:
         entries = [(send, row) for row in self._rows[version.burst_key] for send in self._report.send]
         return [
-            with_text(self._context, message, send, row, self._name, version)
+            with_text(
+                self._context, message, send, self._built.covers.scope(version.burst_key, row), self._name, version
+            )
             for message, (send, row) in zip(self._addressed[version.burst_key], entries, strict=True)
         ]
 

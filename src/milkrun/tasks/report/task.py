@@ -16,13 +16,16 @@ from milkrun.delivery.recipients import RecipientList
 from milkrun.state.reports import Build, ReportKey, StoredReport
 from milkrun.tasks.check.guard import read_checked
 from milkrun.tasks.context import TaskContext, TaskResult
-from milkrun.tasks.report.build import SheetBuilder, format_for
+from milkrun.tasks.report.build import SheetBuilder
 from milkrun.tasks.report.burst import Recipients
+from milkrun.tasks.report.covers import Covers
 from milkrun.tasks.report.deliver import deliver, is_incomplete, selection_of, send_context
+from milkrun.tasks.report.figures import Values
 from milkrun.tasks.report.legacy import with_messages
 from milkrun.tasks.report.publish import FilePaths, Publisher
 from milkrun.tasks.report.store import Built, ReportStore, quoted
-from milkrun.tasks.report.writers.base import Format
+from milkrun.tasks.report.writers.base import Setting
+from milkrun.tasks.report.writers.several import format_for
 from milkrun.warehouses.base import Warehouse
 
 
@@ -80,25 +83,31 @@ def _build(context: TaskContext, report: Report, layout: FilePaths) -> Iterator[
         from milkrun.tasks.report.native import NativePublisher, snapshot
 
         with snapshot(context, report) as rows:
-            publisher = NativePublisher(context, report, layout, format_for(report), rows)
-            yield Built([rows.sheet], {"": rows.query}, None), publisher
+            covers = Covers(context, report, layout.name, None, Values())
+            built = Built([rows.sheet], {"": rows.query}, None, covers, format_for(report, Setting()))
+            yield built, NativePublisher(context, report, layout, built.format, rows)
         return
-    form = format_for(_with_bom_decided(context, report))
     with context.scratch() as scratch:
         with context.warehouse(only_reads=True) as warehouse:
-            built = read_checked(context, warehouse, lambda: _query(context, warehouse, report, form, scratch))
+            built = read_checked(context, warehouse, lambda: _query(context, warehouse, report, layout.name, scratch))
         if report.send:
             context.resources.release_idle()
-        yield built, Publisher(context, report, layout, form, built.sheets, scratch)
+        yield built, Publisher(context, report, layout, built.format, built.sheets, scratch)
 
 
-def _query(context: TaskContext, warehouse: Warehouse, report: Report, form: Format, scratch: Path) -> Built:
+def _query(context: TaskContext, warehouse: Warehouse, report: Report, name: str, scratch: Path) -> Built:
     """It starts afresh each time: the parts of an earlier call are written over."""
-    recipients = Recipients(context, report.burst, warehouse) if report.burst else None
-    builder = SheetBuilder(context, warehouse, report, form, scratch)
+    recipients, values = Recipients(context, report.burst, warehouse) if report.burst else None, Values()
+    covers, environment = Covers(context, report, name, recipients, values), context.resources.environment
+    form = format_for(_with_bom_decided(context, report), Setting(environment.root, environment.brand, covers.of))
+    if report.values:
+        values.read(warehouse, context.query(report.values, warehouse), recipients, scratch)
+    builder, sheets = SheetBuilder(context, report, form, scratch, values), []
     queries = {name: context.query(sheet.query, warehouse) for name, sheet in report.all_sheets.items()}
-    sheets = [builder.build(name, sheet, queries[name], recipients) for name, sheet in report.all_sheets.items()]
-    return Built(sheets, queries, recipients)
+    for sheet_name, spec in report.all_sheets.items():
+        with builder.rows_of(warehouse, sheet_name, spec, queries[sheet_name], recipients) as rows:
+            sheets.append(builder.build(rows, recipients))
+    return Built(sheets, queries, recipients, covers, form)
 
 
 def _with_bom_decided(context: TaskContext, report: Report) -> Report:

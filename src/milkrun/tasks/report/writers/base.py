@@ -7,15 +7,19 @@ from __future__ import annotations
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from msgspec import Struct, field
 
-from milkrun.config.model.report import Report, Sheet
+from milkrun.config.model.report import Report
+from milkrun.config.model.sheets import Brand, Sheet
 from milkrun.core.text import plain
+from milkrun.delivery.render.chart_data import ChartColumn, chart_data
+from milkrun.state.excerpts import ChartData, Figure
+from milkrun.tasks.report.view import View
 from milkrun.warehouses.base import LocalRows
 from milkrun.warehouses.types import Column
 
@@ -40,6 +44,9 @@ class Cut(Struct):
     row_hashes: int = 0
     # In text form, for an inline sheet.
     first_rows: list[list[str | None]] = field(default_factory=list)
+    first_fills: list[list[str | None]] = field(default_factory=list)
+    # In text form: the first rows of the columns that charts draw.
+    drawn: list[pa.RecordBatch] = field(default_factory=list)
 
     @property
     def rows(self) -> int:
@@ -48,14 +55,65 @@ class Cut(Struct):
 
 class BuiltSheet(NamedTuple):
     name: str
-    spec: Sheet
-    columns: list[Column]
+    view: View
     cuts: dict[str, Cut]
-    # What a recipient with no rows gets.
+    # The part of a recipient with no rows.
     empty: Cut
+    # Takes a key and its number of rows. Gives the totals, one for each shown column or none at all; and the KPIs.
+    figures: Callable[[str, int], tuple[list[Figure | None], list[Figure]]] = lambda *_: ([], [])
+
+    @property
+    def spec(self) -> Sheet:
+        return self.view.spec
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.view.columns
 
     def cut_for(self, key: str) -> Cut:
         return self.cuts.get(EVERYBODY if self.spec.shared else key, self.empty)
+
+    def totals_for(self, key: str) -> list[Figure | None]:
+        """Of all the recipient's rows, in however many parts."""
+        return self.figures(key, self.cut_for(key).rows)[0]
+
+    def kpis_for(self, key: str) -> list[Figure]:
+        return self.figures(key, self.cut_for(key).rows)[1]
+
+    def charts_for(self, key: str) -> list[ChartData]:
+        cut, view = self.cut_for(key), self.view
+        columns = {
+            name: ChartColumn(
+                view.heading(name),
+                view.column(name).type.kind,
+                view.spec.formats.get(name),
+                [text for batch in cut.drawn for text in batch[f"drawn_{view.position(name)}"].to_pylist()],
+            )
+            for name in {name for chart in view.spec.charts for name in chart.columns}
+        }
+        return [chart_data(chart, columns, cut.rows) for chart in view.spec.charts]
+
+
+class Cover(NamedTuple):
+    """What one recipient's files say besides the sheets."""
+
+    # The report's name, and its `title` if it has one.
+    name: str = ""
+    title: str | None = None
+    period: str = ""
+    values: Sequence[Figure] = ()
+    # The recipient's row in a burst, over the task's under `for_each`. It may hold an address or a password.
+    row: Mapping[str, Any] = {}
+
+
+class Setting(NamedTuple):
+    """What a format may use besides the report's keys."""
+
+    # The project's folder.
+    root: Path = Path()
+    brand: Brand = Brand()
+    # Takes a burst key. It may be asked once all the sheets are built.
+    cover: Callable[[str], Cover] = lambda _: Cover()
 
 
 class PartWriter(Protocol):
@@ -78,21 +136,30 @@ class PlannedFile(NamedTuple):
     rows: int
     # Takes a free scratch path and the password, and returns a finished file that may be moved.
     make: Callable[[Path, str | None], Path]
+    # Of its name. Empty: the format's.
+    ending: str = ""
 
 
 class Format(ABC):
     default_split_rows: int | None = None
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, setting: Setting) -> None:
+        """`report` names this format alone."""
         self._report = report
-        self.options = report.format_options
+        self.setting = setting
+        self.options = report.options_of(report.format[0])
 
     @abstractmethod
-    def writer(self, name: str, spec: Sheet, rows: LocalRows) -> SheetWriter: ...
+    def writer(self, name: str, view: View, rows: LocalRows) -> SheetWriter:
+        """`rows` lists the shown columns, under their labels. It must not be read here."""
 
     def form(self) -> list[object]:
         """The options that change what a recipient sees. It is part of stored digests, so keep its spelling."""
         return [plain(self.options)] if self.options else []
+
+    def form_for(self, key: str) -> list[object]:
+        """What else this recipient's files show, besides the sheets, the title and the values."""
+        return []
 
     def files(self, sheets: Sequence[BuiltSheet], key: str) -> list[PlannedFile]:
         """By default each part is a file as it stands."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from milkrun.config.model.report import Sheet
+from milkrun.tasks.report.view import View
 from milkrun.tasks.report.writers.base import Format, LineFile, SheetWriter
 from milkrun.warehouses.base import LocalRows
 from milkrun.warehouses.duckdb.dialect import DUCKDB
@@ -15,7 +15,7 @@ _TEXT = ColumnType("text")
 
 
 class CsvFormat(Format):
-    def writer(self, name: str, spec: Sheet, rows: LocalRows) -> SheetWriter:
+    def writer(self, name: str, view: View, rows: LocalRows) -> SheetWriter:
         columns = rows.columns
         titles = rows.engine.value("SELECT " + self._line((DUCKDB.literal(column.name), _TEXT) for column in columns))
         header = titles.encode("utf-8-sig" if self._report.csv.bom else "utf-8")

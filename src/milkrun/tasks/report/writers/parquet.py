@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from milkrun.config.model.report import Sheet
+from milkrun.tasks.report.view import View
 from milkrun.tasks.report.writers.base import Format, SheetWriter
 from milkrun.warehouses.base import LocalRows
 from milkrun.warehouses.duckdb.dialect import DUCKDB
@@ -16,7 +16,7 @@ _ROW_GROUP_BYTES = 32 << 20
 
 
 class ParquetFormat(Format):
-    def writer(self, name: str, spec: Sheet, rows: LocalRows) -> SheetWriter:
+    def writer(self, name: str, view: View, rows: LocalRows) -> SheetWriter:
         columns = rows.columns
         selected = [_value(f"c{at}", column) for at, column in enumerate(columns)]
         # A row of NULLs shows the types without touching the rows.

@@ -13,9 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from zlib_ng import zlib_ng
 
-from milkrun.config.model.report import XLSX_COLUMNS, Report, Sheet
+from milkrun.config.model.report import XLSX_COLUMNS, Report
+from milkrun.config.model.sheets import Sheet
 from milkrun.core.errors import MilkrunError
-from milkrun.tasks.report.writers.base import BuiltSheet, Format, LineFile, Part, PlannedFile, SheetWriter
+from milkrun.tasks.report.view import View
+from milkrun.tasks.report.writers.base import BuiltSheet, Format, LineFile, Part, PlannedFile, Setting, SheetWriter
 from milkrun.tasks.report.writers.xlsx_cells import cell, default_format
 from milkrun.tasks.report.writers.xlsx_frame import Frame, FrameSheet
 from milkrun.warehouses.base import LocalRows
@@ -51,7 +53,13 @@ class _Sizes:
             min(max(len(column.name) + 4, self._width(at) + 3), _WIDEST_COLUMN)
             for at, column in enumerate(self.columns)
         ]
-        return FrameSheet(self.title, [column.name for column in self.columns], self.formats, widths, self.spec.chart)
+        return FrameSheet(
+            self.title,
+            [column.name for column in self.columns],
+            self.formats,
+            widths,
+            next(iter(self.spec.charts), None),
+        )
 
     def _width(self, at: int) -> float:
         """Too narrow a column shows a number as ####."""
@@ -97,18 +105,18 @@ class _RowFile(LineFile):
 class XlsxFormat(Format):
     default_split_rows = 500_000
 
-    def __init__(self, report: Report) -> None:
-        super().__init__(report)
+    def __init__(self, report: Report, setting: Setting) -> None:
+        super().__init__(report, setting)
         self._sizes: dict[str, _Sizes] = {}
         self._number_formats: list[str] = []
         self._frames: dict[tuple[str, ...], Frame] = {}
         self._lock = threading.Lock()
 
-    def writer(self, name: str, spec: Sheet, rows: LocalRows) -> SheetWriter:
+    def writer(self, name: str, view: View, rows: LocalRows) -> SheetWriter:
         columns = rows.columns
         if len(columns) > XLSX_COLUMNS:
             raise MilkrunError(f"the query has {len(columns):,} columns, and a sheet holds {XLSX_COLUMNS:,}; use CSV")
-        sizes = self._sizes[name] = _Sizes(name or "Report", spec, columns)
+        sizes = self._sizes[name] = _Sizes(name or "Report", view.spec, columns)
         cells = (cell(f"c{at}", column.type, self._style(sizes.formats[at])) for at, column in enumerate(columns))
         row = f"concat('<row>', {', '.join(cells)}, '</row>')"
         return SheetWriter([row, *map(sizes.measure, sizes.measured)], partial(_RowFile, sizes))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name
 
-from milkrun.config.model.report import Chart
+from milkrun.config.model.sheets import Chart
 from milkrun.delivery.render.style import COLOURS
 
 # For the titles of numbers and dates. The indent keeps them clear of the filter buttons.
@@ -105,7 +105,7 @@ def _chart(workbook: Any, sheet: FrameSheet, spec: Chart, last_row: int) -> Any:
         no_cache: dict[str, Any] = {"categories_data": [], "values_data": []}
         chart.add_series({"name": [sheet.title, 0, y], **ranges, **no_cache, **look})
     # XlsxWriter takes a title with `!` or a leading `=` for a formula; a zero-width space prevents that.
-    title = re.sub(r"^(?==)|(?<=!)", "\u200b", spec.heading)
+    title = re.sub(r"^(?==)|(?<=!)", "\u200b", spec.title or f"{', '.join(spec.y)} by {spec.x}")
     chart.set_title({"name": title, "name_font": {"size": 13, "color": "#1F3A5F"}})
     chart.set_legend({"position": "bottom"} if len(spec.y) > 1 or spec.type == "pie" else {"none": True})
     chart.set_size({"width": 720, "height": 360})

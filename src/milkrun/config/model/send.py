@@ -1,0 +1,78 @@
+"""The keys of a report's messages and drops."""
+
+from typing import ClassVar, Literal
+
+from msgspec import field
+
+from milkrun.config.model.base import (
+    Addresses,
+    ChannelName,
+    MessageTemplate,
+    Model,
+    PathTemplate,
+    Problems,
+    Query,
+    StageName,
+)
+from milkrun.config.model.openpgp import Encrypt
+from milkrun.core.units import Duration
+
+# The longest that the clouds sign for.
+LINK_LIFETIME = Duration(7 * 86400)
+
+
+class AddressQuery(Model, kw_only=True):
+    """Recipients from the warehouse."""
+
+    query: Query
+    """Gives a column of addresses. In a burst, a second column that is named like `by` says whose they are."""
+
+
+class Send(Model, kw_only=True):
+    """A message that carries the report; or, with `stage`, a folder to drop its files in."""
+
+    exclusive: ClassVar = {"stage": ("stage", "path", "overwrite", "encrypt")}
+
+    channel: ChannelName = "email"
+    """A channel of milkrun.yml."""
+    to: list[Addresses | AddressQuery] = []
+    """The recipients. One value may hold several, with commas."""
+    cc: list[Addresses | AddressQuery] = []
+    """Further recipients, shown as copied in a mail."""
+    bcc: list[Addresses | AddressQuery] = []
+    """Further recipients, whom a mail does not show."""
+    sender: Addresses | None = field(name="from", default=None)
+    """A mail's sender. Default: the channel's."""
+    subject: MessageTemplate | None = None
+    """Default: the report's name, period and row count."""
+    body: MessageTemplate | None = None
+    """Markdown. Default: a sentence with the report's name, period and row count."""
+    attach: Literal["auto", "link", "none"] = "auto"
+    """`auto` attaches the files, zips them or links to them, whichever fits first."""
+    link_lifetime: Duration | None = None
+    """How long a link works, from `1m` to `7d`. Default: `7d`."""
+    stage: StageName | None = None
+    """Drops the files on this stage instead of sending a message."""
+    path: PathTemplate | None = None
+    """The folder of a drop. Default: the stage itself."""
+    overwrite: bool = False
+    """Lets a drop replace a different file of the same name."""
+    encrypt: Encrypt | None = None
+    """Encrypts the files of a drop with OpenPGP."""
+
+    @property
+    def address_queries(self) -> list[str]:
+        return [each.query for each in (*self.to, *self.cc, *self.bcc) if isinstance(each, AddressQuery)]
+
+    def problems(self) -> Problems:
+        if self.stage is None and self.encrypt:
+            yield (
+                "encrypt",
+                'only a drop on a "stage" is encrypted, and this would go out plain; for a mail, see "password"',
+            )
+        if self.stage is None and (self.path is not None or self.overwrite):
+            yield "", '"path" and "overwrite" belong to a drop; add the "stage" to drop the files on'
+        if self.link_lifetime is not None and self.attach == "none":
+            yield "link_lifetime", 'with "attach: none" there is no link; remove one of the two'
+        elif self.link_lifetime is not None and not 60 <= self.link_lifetime <= LINK_LIFETIME:
+            yield "link_lifetime", "a signed link lasts from a minute to seven days; write it like 12h or 3d"

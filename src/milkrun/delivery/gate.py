@@ -1,0 +1,233 @@
+"""Lets a report that needs approval leave only as it was approved: these bytes, this message, this recipient.
+
+`Dispatch` asks it about every parcel, so no command, flag or entrance has a way round it.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta, tzinfo
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from milkrun.core import clock
+from milkrun.core.errors import MilkrunError, Stopped
+from milkrun.core.redaction import redact
+from milkrun.core.text import some
+from milkrun.delivery.channels.pool import Channels
+from milkrun.delivery.context import SendContext
+from milkrun.delivery.envelope import Envelope, Parcel
+from milkrun.delivery.message import StoredFile
+from milkrun.state.approvals import Approval, ApprovalItem, ApprovalStatus, ApprovalTerms, Approver
+from milkrun.state.deliveries import AFTER_APPROVAL, HANDED_OVER, Due, Recipient, address_hash, diversion_of
+from milkrun.state.reports import StoredMessage, StoredReport, Version
+from milkrun.state.store import State
+
+
+class Holdup(NamedTuple):
+    """Why parcels have stayed behind."""
+
+    text: str
+    # False while it only waits for an answer.
+    is_failure: bool
+    # The request has gone out just now.
+    is_news: bool = False
+    retryable: bool = False
+
+
+def message_digest(message: StoredMessage) -> str:
+    return _hash(message)
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:32]
+
+
+def close_request(
+    state: State, approval: Approval, status: ApprovalStatus, zone: tzinfo, by: str = "", reason: str = ""
+) -> bool:
+    """Records the answer, or that none came in time. False if the request was no longer waiting."""
+    now = clock.now()
+    with state.transaction(durable=True):
+        if not state.approvals.close(approval, status, now, by, reason):
+            return False
+        if _mark(state, approval, state.approvals.items(approval), zone):
+            state.undelivered.add(approval.run_key)
+        if status != "approved":
+            state.approvals.tell_owner_at(approval, now)
+    return True
+
+
+def expire_if_due(state: State, approval: Approval, zone: tzinfo, now: datetime) -> Approval:
+    """Returns it as it stands afterwards."""
+    if approval.status == "waiting" and now > approval.expires_at:
+        close_request(state, approval, "expired", zone)
+        return state.approvals.get(approval.request) or approval
+    return approval
+
+
+def _mark(state: State, approval: Approval, items: Iterable[ApprovalItem], zone: tzinfo) -> int:
+    """Makes the deliveries say how their request stands. Returns how many they are.
+
+    Whoever has an earlier version keeps that record until the next is approved.
+    """
+    is_approved = approval.status == "approved"
+    detail = AFTER_APPROVAL if is_approved else approval.in_words(zone)
+    before = {each.recipient: each for each in state.deliveries.of_report(approval.report)}
+    due = {
+        item.recipient: Due(item.address, item.version, "withheld", detail)
+        for item in items
+        if is_approved or item.recipient not in before or before[item.recipient].status not in HANDED_OVER
+    }
+    changed = {who: each for who, each in due.items() if who not in before or before[who].detail != detail}
+    state.deliveries.set_due(approval.report, changed)
+    return len(due)
+
+
+class Gate:
+    """Of one report. `named` are those whom its latest build names."""
+
+    def __init__(
+        self, context: SendContext, channels: Channels, report: StoredReport, named: Mapping[Recipient, Envelope]
+    ) -> None:
+        self._context = context
+        self._channels = channels
+        self._report = report
+        self._named = named
+        self._state = context.resources.state
+        self._records = self._state.approvals
+        self._zone = context.run.zone
+        self._changed_files: dict[tuple[str, int], str] = {}
+
+    @cached_property
+    def terms(self) -> ApprovalTerms | None:
+        """None if the report needs no approval."""
+        stored, build = self._records.terms(self._report.key), max(self._report.builds, default=0)
+        terms = self._context.approval_terms(stored)
+        if stored and not terms:
+            # Taking the key out frees a later build, and only if no request was left without a yes.
+            is_settled = all(each.status == "approved" for each in self._records.of_report(self._report.key)[-1:])
+            terms = None if is_settled and build > stored.build else stored
+        if not terms:
+            return None
+        current = self._report.current
+        seals = (self._item(who, Parcel(current[who.burst_key], each, False)).seal for who, each in self._named.items())
+        return replace(terms, build=build, basis=_hash(sorted(seals)))
+
+    def follow_the_build(self) -> None:
+        """Voids a request that is about something else than what would be sent now. Call in a transaction."""
+        key, terms = self._report.key, self.terms
+        if (before := self._records.terms(key)) == terms:
+            return
+        self._records.set_terms(key, terms)
+        if before and not (terms and (before.basis, before.by) == (terms.basis, terms.by)):
+            self._void()
+
+    def _void(self) -> None:
+        for approval in self._records.of_report(self._report.key):
+            if self._records.close(approval, "replaced", clock.now()):
+                self._state.undelivered.add(approval.run_key)  # Until the next request has gone out.
+        self._records.unmark(self._report.key)
+
+    def split(self, parcels: Mapping[Recipient, Parcel]) -> tuple[dict[Recipient, Parcel], list[ApprovalItem]]:
+        """Those that may leave, and the others."""
+        if not self.terms:
+            return dict(parcels), []
+        approved = self._records.approved_seals(self._report.key)
+        items = [self._item(who, parcel) for who, parcel in parcels.items()]
+        free = {item.recipient: parcels[item.recipient] for item in items if item.seal in approved}
+        return free, [item for item in items if item.seal not in approved]
+
+    def change_in(self, version: Version) -> str:
+        """Why its files are not the bytes that were approved. Sending a link would compare only their sizes."""
+        if self.terms and version.key not in self._changed_files:
+            self._changed_files[version.key] = ""
+            try:
+                for file in version.files:
+                    stage = self._context.stage(file.stage)
+                    StoredFile(file.name, file.size, stage, file.path, file.sha256).verify()
+            except MilkrunError as error:
+                if error.retryable or isinstance(error, Stopped):
+                    raise
+                self._changed_files[version.key] = str(error)
+        return self._changed_files.get(version.key, "")
+
+    def hold(self, items: list[ApprovalItem], *, asks_again: bool) -> Holdup:
+        """Sees to it that the approvers have been asked about these, once."""
+        from milkrun.delivery.approval_request import ApprovalRequest
+
+        assert self.terms
+        if strangers := [item.address for item in items if item.recipient not in self._named]:
+            text = f"the report no longer goes to {some(strangers)}, and what is stored for them was never approved"
+            return Holdup(text, is_failure=True)
+        request = ApprovalRequest(self._context, self._channels, self._report, self.terms)
+        approvers = [Approver(redact(each.address), address_hash(each.address)) for each in request.addresses]
+        with self._state.transaction():
+            approval = self._standing_request(items, approvers, asks_again)
+        is_news = approval.status == "waiting" and request.send(approval)
+        with self._state.transaction():  # The answer may have come by now.
+            now = self._records.get(approval.request) or approval
+            if now.has_left and now.status != "approved":
+                _mark(self._state, now, items if now.status != "waiting" else self._records.items(now), self._zone)
+        again = f"`{self._context.run.command_line('send')} --ask-again`"
+        if approval.status != "waiting":
+            advice = f"A report with other contents gets a new request; to ask about this one, use {again}"
+            return Holdup(f"it is {approval.in_words(self._zone)}\n{advice}", is_failure=True)
+        if troubled := [each for each in approval.approvers if each.status != "sent"]:
+            lines = ["the request for approval did not go through, and the report was not sent"]
+            lines += [f"{each.address}: {each.status}: {each.detail}" for each in troubled]
+            if any(each.status == "unknown" for each in troubled):
+                lines.append(f"It may have arrived, so it is sent again only by {again}")
+            return Holdup("\n".join(lines), is_failure=True, retryable=request.may_pass)
+        return Holdup(approval.in_words(self._zone), is_failure=False, is_news=is_news)
+
+    def _standing_request(self, items: list[ApprovalItem], approvers: list[Approver], asks_again: bool) -> Approval:
+        """The one that has been made about this build, unless it cannot serve."""
+        assert self.terms
+        now, earlier = clock.now(), self._records.of_report(self._report.key)
+        last = next((each for each in reversed(earlier) if each.basis == self.terms.basis), None)
+        last = last and expire_if_due(self._state, last, self._zone, now)
+        if last and last.status in ("waiting", "rejected", "expired"):
+            covered = {item.recipient: item for item in self._records.items(last)}
+            is_covered = {item.seal for item in items} <= {item.seal for item in covered.values()}
+            serves = last.status == "rejected" or self._has_reached(last, approvers)
+            if serves and not asks_again and (is_covered or last.status != "waiting"):
+                return last
+            if last.status == "waiting":
+                items = list((covered | {item.recipient: item for item in items}).values())
+        self._void()
+        approval = Approval(
+            request=os.urandom(6).hex(),
+            **self._report.key._asdict(),
+            number=len(earlier) + 1,
+            basis=self.terms.basis,
+            approvers=approvers,
+            deliveries=len(items),
+            asked_at=now,
+            expires_at=now + timedelta(seconds=self.terms.within),
+        )
+        self._records.add(approval, items)
+        return approval
+
+    def _has_reached(self, approval: Approval, approvers: list[Approver]) -> bool:
+        """What went to an outbox or a tester stops counting once the channel leads elsewhere."""
+        assert self.terms
+        diversion = self._channels.get(self.terms.channel).diversion
+        return (
+            approval.has_left
+            and {each.address_hash for each in approval.approvers} == {each.address_hash for each in approvers}
+            and all(diversion_of(each.detail) in (None, diversion) for each in approval.approvers)
+        )
+
+    def _item(self, who: Recipient, parcel: Parcel) -> ApprovalItem:
+        version, (address, addressees, stored), corrects = parcel
+        message = message_digest(stored)
+        # Neither the version's number nor its place counts, so a rebuild that gives the same bytes keeps its approval.
+        files = [(file.sent_as or file.name, file.size, file.sha256) for file in version.files]
+        # The message holds an address from a variable only by the variable's name.
+        seal = _hash([who, addressees, message, version.contents, files])
+        shown = redact(address.address)
+        return ApprovalItem(*who, shown, version.number, version.contents, message, seal, int(corrects))
