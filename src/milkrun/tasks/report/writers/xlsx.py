@@ -1,32 +1,26 @@
 """XLSX. The rows are streamed to scratch files as XML, and then zipped into a frame that holds all the rest."""
 
-import io
 import re
-import shutil
 import threading
-import zipfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from zlib_ng import zlib_ng
 
 from milkrun.config.model.report import XLSX_COLUMNS, Report
 from milkrun.config.model.sheets import Sheet
 from milkrun.core.errors import MilkrunError
 from milkrun.tasks.report.view import View
 from milkrun.tasks.report.writers.base import BuiltSheet, Format, LineFile, Part, PlannedFile, Setting, SheetWriter
-from milkrun.tasks.report.writers.xlsx_cells import cell, default_format
+from milkrun.tasks.report.writers.xlsx_cells import LONGEST_TEXT, cell, default_format, text_length, too_long
 from milkrun.tasks.report.writers.xlsx_frame import Frame, FrameSheet
+from milkrun.tasks.report.writers.xlsx_zip import ZipPart, around, write_workbook
 from milkrun.warehouses.base import LocalRows
-from milkrun.warehouses.duckdb.dialect import DUCKDB
 from milkrun.warehouses.types import Column
 
-_LONGEST_TEXT = 32_767
 _WIDEST_COLUMN = 60
-_ZIP_LIMIT = 2**31 - 2**20
 _FIXED_WIDTHS = {"boolean": 6, "date": 10, "time": 8, "timestamp": 19, "timestamptz": 19}
 
 
@@ -43,10 +37,7 @@ class _Sizes:
         column_type = self.columns[at].type
         if column_type.is_number:
             return f"abs(CAST(c{at} AS DOUBLE))"
-        text = DUCKDB.text(f"c{at}", column_type)
-        # Excel counts UTF-16 units, which only a long text is worth counting exactly.
-        units = rf"length({text}) + length(regexp_replace({text}, '[^\x{{10000}}-\x{{10ffff}}]', '', 'g'))"
-        return f"CASE WHEN strlen({text}) > {_LONGEST_TEXT} THEN {units} ELSE length({text}) END"
+        return text_length(f"c{at}", column_type)
 
     def frame_sheet(self) -> FrameSheet:
         widths = [
@@ -91,12 +82,9 @@ class _RowFile(LineFile):
         sizes = self._sizes
         for at, measures in zip(sizes.measured, batch.columns[1:], strict=False):
             largest = pc.max(measures).as_py() or 0
-            if largest > _LONGEST_TEXT and not sizes.columns[at].type.is_number:
+            if largest > LONGEST_TEXT and not sizes.columns[at].type.is_number:
                 row = self._rows + pc.index(measures, largest).as_py() + 1
-                raise MilkrunError(
-                    f'row {row:,}, column "{sizes.columns[at].name}" of the sheet "{sizes.title}" has {largest:,} '
-                    f"characters, and an Excel cell holds {_LONGEST_TEXT:,}; shorten it in the query, or use CSV"
-                )
+                raise too_long(row, sizes.columns[at].name, sizes.title, largest)
             sizes.largest[at] = max(sizes.largest[at], largest)
         self._rows += len(batch)
         super().write(batch)
@@ -148,24 +136,10 @@ class XlsxFormat(Format):
 
     def _workbook(self, book: dict[str, Part], path: Path, password: str | None) -> Path:
         parts, frame = list(book.values()), self._frame(tuple(book))
-        content = io.BytesIO(frame.fixed)
-        path.write_bytes(frame.fixed)
-        with zipfile.ZipFile(content if password else path, "a", zipfile.ZIP_DEFLATED) as archive:
-            for name, head, position, tail in frame.filled([part.rows for part in parts]):
-                if position is None:
-                    archive.writestr(name, head)
-                    continue
-                # Excel may offer to repair a ZIP64 file, so it is used only where it must be.
-                is_huge = parts[position].path.stat().st_size > _ZIP_LIMIT
-                with archive.open(name, "w", force_zip64=is_huge) as sheet, parts[position].path.open("rb") as rows:
-                    # Twice as quick as zlib. zipfile has no public way to choose, and works without this too.
-                    sheet._compressor = zlib_ng.compressobj(2, wbits=-15)  # type: ignore[attr-defined]
-                    sheet.write(head)
-                    shutil.copyfileobj(rows, sheet, 1 << 20)
-                    sheet.write(tail)
-        if password:
-            from msoffcrypto.format.ooxml import OOXMLFile
-
-            with path.open("wb") as encrypted:
-                OOXMLFile(content).encrypt(password, encrypted)
-        return path
+        zipped: list[ZipPart] = [
+            (name, [head], 0)
+            if at is None
+            else (name, around(head, parts[at].path, tail), parts[at].path.stat().st_size)
+            for name, head, at, tail in frame.filled([part.rows for part in parts])
+        ]
+        return write_workbook(path, frame.fixed, zipped, password)

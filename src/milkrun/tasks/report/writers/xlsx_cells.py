@@ -1,9 +1,11 @@
 """The SQL that gives a value's cell in a worksheet. What Excel cannot hold as a number or date becomes text."""
 
+from milkrun.core.errors import MilkrunError
 from milkrun.warehouses.duckdb.dialect import DUCKDB
 from milkrun.warehouses.types import ColumnType
 
 DIGITS = 15
+LONGEST_TEXT = 32_767
 # Excel counts a 29 February 1900 that never was, so this is day zero only from that March on.
 _DAY_ZERO = "1899-12-30"
 _CONTROL = r"\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}"
@@ -26,16 +28,39 @@ def default_format(column_type: ColumnType) -> str | None:
 
 
 def cell(value: str, column_type: ColumnType, style: int) -> str:
-    """Cells have no address, so a NULL takes an empty one."""
+    """Cells have no address, so a NULL takes an empty one. Only a number or date gets the style."""
+    return _cell(value, column_type, "<c", f'<c s="{style}"')
+
+
+def cell_content(value: str, column_type: ColumnType) -> str:
+    """All of a cell that follows `<c`, its address and its style. It is never NULL."""
+    return _cell(value, column_type, "", "")
+
+
+def text_length(value: str, column_type: ColumnType) -> str:
     text = DUCKDB.text(value, column_type)
+    # Excel counts UTF-16 units, which only a long text is worth counting exactly.
+    units = rf"length({text}) + length(regexp_replace({text}, '[^\x{{10000}}-\x{{10ffff}}]', '', 'g'))"
+    return f"CASE WHEN strlen({text}) > {LONGEST_TEXT} THEN {units} ELSE length({text}) END"
+
+
+def too_long(row: int, column: str, sheet: str, length: int) -> MilkrunError:
+    return MilkrunError(
+        f'row {row:,}, column "{column}" of the sheet "{sheet}" has {length:,} characters, '
+        f"and an Excel cell holds {LONGEST_TEXT:,}; shorten it in the query, or use CSV"
+    )
+
+
+def _cell(value: str, column_type: ColumnType, start: str, start_of_number: str) -> str:
+    text, empty = DUCKDB.text(value, column_type), f"'{start}/>'"
     if column_type.kind == "boolean":
-        return f"""coalesce('<c t="b"><v>' || CAST({value} AS INTEGER) || '</v></c>', '<c/>')"""
+        return f"""coalesce('{start} t="b"><v>' || CAST({value} AS INTEGER) || '</v></c>', {empty})"""
     number, fits = _as_number(value, text, column_type)
     if number is None:
-        return f"coalesce({_text_cell(text)}, '<c/>')"
-    opening = f'<c s="{style}"><v>'
-    as_text = f"""'<c t="inlineStr"><is><t>' || {text} || '</t></is></c>'"""
-    return f"CASE WHEN {fits} THEN concat('{opening}', {number}, '</v></c>') ELSE coalesce({as_text}, '<c/>') END"
+        return f"coalesce({_text_cell(text, start)}, {empty})"
+    as_number = f"concat('{start_of_number}><v>', {number}, '</v></c>')"
+    as_text = f"""'{start} t="inlineStr"><is><t>' || {text} || '</t></is></c>'"""
+    return f"CASE WHEN {fits} THEN {as_number} ELSE coalesce({as_text}, {empty}) END"
 
 
 def _as_number(value: str, text: str, column_type: ColumnType) -> tuple[str | None, str]:
@@ -66,7 +91,7 @@ def _as_number(value: str, text: str, column_type: ColumnType) -> tuple[str | No
     return None, ""
 
 
-def _text_cell(text: str) -> str:
+def _text_cell(text: str, start: str) -> str:
     escaped = f"replace(replace(replace(replace({text}, '&', '&amp;'), '<', '&lt;'), '>', '&gt;'), chr(13), '&#13;')"
     run = '<r><t xml:space="preserve">'
     # `_x0041_` would be read as an escape. Cut into two runs it is not, in any reader.
@@ -76,8 +101,8 @@ def _text_cell(text: str) -> str:
     space = f"""if({text} LIKE ' %' OR {text} LIKE '% ', ' xml:space="preserve">', '>')"""
     return f"""CASE
         WHEN NOT regexp_matches({text}, '[&<>\\x00-\\x1f\\x{{fffe}}\\x{{ffff}}]|_x')
-            THEN concat('<c t="inlineStr"><is><t', {space}, {text}, '</t></is></c>')
+            THEN concat('{start} t="inlineStr"><is><t', {space}, {text}, '</t></is></c>')
         WHEN regexp_matches({text}, '[{_CONTROL}]|_x[0-9A-Fa-f]{{4}}')
-            THEN '<c t="inlineStr"><is>{run}' || {spelled} || '</t></r></is></c>'
-        ELSE '<c t="inlineStr"><is><t xml:space="preserve">' || {escaped} || '</t></is></c>'
+            THEN '{start} t="inlineStr"><is>{run}' || {spelled} || '</t></r></is></c>'
+        ELSE '{start} t="inlineStr"><is><t xml:space="preserve">' || {escaped} || '</t></is></c>'
     END"""

@@ -1,0 +1,42 @@
+"""Packs a workbook's parts into its file."""
+
+import io
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from zlib_ng import zlib_ng
+
+_ZIP_LIMIT = 2**31 - 2**20
+
+# Its name, its content, and roughly its size.
+ZipPart = tuple[str, Iterable[bytes], int]
+
+
+def write_workbook(path: Path, fixed: bytes, parts: Iterable[ZipPart], password: str | None) -> Path:
+    """`fixed` is a zip of the parts that are the same for every recipient, so that they are compressed only once."""
+    content = io.BytesIO(fixed)
+    path.write_bytes(fixed)
+    with zipfile.ZipFile(content if password else path, "a", zipfile.ZIP_DEFLATED) as archive:
+        for name, chunks, size in parts:
+            # Excel may offer to repair a ZIP64 file, so it is used only where it must be.
+            with archive.open(name, "w", force_zip64=size > _ZIP_LIMIT) as part:
+                # Twice as quick as zlib. zipfile has no public way to choose, and works without this too.
+                part._compressor = zlib_ng.compressobj(2, wbits=-15)  # type: ignore[attr-defined]
+                for chunk in chunks:
+                    part.write(chunk)
+    if password:
+        from msoffcrypto.format.ooxml import OOXMLFile
+
+        with path.open("wb") as encrypted:
+            OOXMLFile(content).encrypt(password, encrypted)
+    return path
+
+
+def around(head: bytes, rows: Path, tail: bytes) -> Iterator[bytes]:
+    """A worksheet whose rows are in a scratch file."""
+    yield head
+    with rows.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
+    yield tail
