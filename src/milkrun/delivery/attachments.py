@@ -10,6 +10,8 @@ from milkrun.core.errors import MilkrunError, Stopped
 from milkrun.core.units import ByteSize, Duration
 from milkrun.delivery.channels.base import Channel
 from milkrun.delivery.message import Attachment, Enclosure, FileLink, Message, StoredFile, links_text, picture_name
+from milkrun.delivery.render.chart_values import charts_of
+from milkrun.delivery.render.style import COLOURS
 from milkrun.stages.base import Link
 from milkrun.state.excerpts import Excerpt
 
@@ -28,7 +30,7 @@ class Packer:
         self._last_charts: tuple[object, list[Attachment]] = (None, [])
 
     def pack(self, message: Message, channel: Channel) -> Message:
-        if channel.carries_files and any(excerpt.chart for excerpt in message.excerpts):
+        if channel.carries_files and any(charts_of(excerpt) for excerpt in message.excerpts):
             message = message._replace(pictures=self._charts(message.excerpts))
         if not (enclosure := message.enclosure):
             return message
@@ -52,10 +54,10 @@ class Packer:
         return _linked(message, enclosure, why, 'raise max_size, or set "attach: none"')
 
     def _charts(self, excerpts: Sequence[Excerpt]) -> list[Attachment]:
-        from milkrun.delivery.render.chart import draw_chart
+        from milkrun.delivery.render.chart_png import chart_png
 
         if self._last_charts[0] != excerpts:
-            drawn = enumerate(map(draw_chart, excerpts))
+            drawn = enumerate(chart_png(chart, COLOURS) for each in excerpts for chart in charts_of(each))
             self._last_charts = (excerpts, [in_memory(picture_name(at), png) for at, png in drawn if png])
         return self._last_charts[1]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from milkrun.core.text import count, shorten
-from milkrun.delivery.render.chart_values import why_no_chart
+from milkrun.delivery.render.chart_values import charts_of, why_no_chart
 from milkrun.delivery.render.formats import NUMBERS, formatted
 from milkrun.delivery.render.style import as_html, element, note
 from milkrun.state.excerpts import TABLE_ROWS, Excerpt
@@ -60,4 +60,6 @@ def _notes(excerpt: Excerpt) -> str:
         for shown, total, noun in ((TABLE_ROWS, excerpt.total_rows, "row"), (_COLUMNS, len(excerpt.columns), "column"))
         if total > shown
     ]
-    return " ".join(filter(None, [f"Showing {' and '.join(cuts)}." if cuts else "", why_no_chart(excerpt)]))
+    return " ".join(
+        filter(None, [f"Showing {' and '.join(cuts)}." if cuts else "", *map(why_no_chart, charts_of(excerpt))])
+    )
