@@ -1,6 +1,6 @@
 """How a Python value reads as text, in templates, messages and JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -65,6 +65,10 @@ def some(items: Sequence[str], limit: int = 5) -> str:
     """A list for a message. It says how many it leaves out."""
     rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + rest
+
+
+def quoted(items: Iterable[str], limit: int = 5) -> str:
+    return some([f'"{item}"' for item in items], limit)
 
 
 def shorten(text: str, limit: int) -> str:

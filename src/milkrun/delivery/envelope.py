@@ -14,7 +14,7 @@ from milkrun.delivery.links import ServedLinks
 from milkrun.delivery.message import Address, Addressees, Enclosure, Message, StoredFile
 from milkrun.delivery.render.style import callout
 from milkrun.state.deliveries import Recipient
-from milkrun.state.reports import StoredMessage, Version
+from milkrun.state.reports import StoredMessage, Version, key_without_group
 
 _CORRECTS = "This corrects the report that you were sent earlier. Please use this one instead."
 
@@ -55,6 +55,8 @@ def envelopes_of(
         addressees = addressees_of(message, open_channel(context, channels, message.channel))
         for address in addressees.everybody:
             who = Recipient.of(burst_key, message.channel, address.address)
+            if message.only is not None and who.address_hash not in message.only:
+                continue
             first = found.setdefault(who, Envelope(address, addressees, message))
             if first.message.encryption != message.encryption:
                 problem = 'named twice, with different keys; list all keys in one "encrypt", or use two folders'
@@ -112,7 +114,7 @@ def _facts(context: SendContext, name: str, version: Version, corrects: bool) ->
         "period": plain({"start": run.period.start, "end": run.period.end}),
         "report": name,
         "rows": version.rows,
-        "burst_key": version.burst_key or None,
+        "burst_key": key_without_group(version.burst_key) or None,
         "version": version.number,
         "correction": corrects,
     }

@@ -43,7 +43,7 @@ def audience_of_run(
     for name in sorted(sending_reports(pipeline) & set(tasks or pipeline.tasks)):
         task, rows = pipeline.tasks[name], {("", "")}
         assert task.report
-        if task.report.burst or task.for_each is not None:
+        if task.report.burst or task.for_each is not None or any(it.address_queries for it in task.report.send):
             latest = state.views.latest_with_deliveries(pipeline.name, name)
             known = [each for each in own if each.task == name]
             known = known or [each for each in (state.deliveries.of_run(latest) if latest else ()) if each.task == name]
@@ -62,10 +62,9 @@ def audience_of_run(
 
 def _written(send: Send, scope: Scope) -> Iterator[Recipient]:
     """Those that need no row. A drop, and a channel that needs no address, count as one."""
-    templates = [*send.to, *send.cc, *send.bcc]
-    if not templates:
+    if not (send.to or send.cc or send.bcc):
         yield Recipient.of("", send.channel, f"{send.stage} {send.path}")
-    for template in templates:
+    for template in send.written_addresses:
         try:
             text = render_with_variables(template, scope)
         except MilkrunError:

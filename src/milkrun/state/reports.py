@@ -14,6 +14,12 @@ from milkrun.state.database import Database
 from milkrun.state.excerpts import Excerpt
 
 OF_REPORT = "run_key = ? AND task = ? AND item = ?"
+# Where `only_new` gives the recipients of one burst key different rows, each further group gets a key of its own.
+GROUP = " · group "
+
+
+def key_without_group(key: str) -> str:
+    return key.rpartition(GROUP)[0] if GROUP in key else key
 
 
 class ReportKey(NamedTuple):
@@ -28,7 +34,7 @@ class ReportKey(NamedTuple):
 class ReportFile(Struct, omit_defaults=True):
     stage: str
     path: str
-    # None for one of several files that a warehouse wrote itself.
+    # None for one of several files that a warehouse wrote itself, and for a file that a command made.
     rows: int | None
     size: int
     # Empty where milkrun has not seen the bytes, or nothing will send them.
@@ -48,7 +54,8 @@ class Version(Struct, omit_defaults=True):
     number: int
     # Equal for equal rows, whatever their order. What follows a dot stands for the files' place and name.
     digest: str
-    rows: int
+    # None for files that milkrun did not write.
+    rows: int | None
     files: list[ReportFile]
     excerpts: tuple[Excerpt, ...] = ()
     # The build that made it.
@@ -97,6 +104,8 @@ class StoredMessage(Struct, kw_only=True, omit_defaults=True):
     link_lifetime: float | None = None
     overwrite: bool = False
     encryption: StoredEncryption | None = None
+    # If only some of those named get it: the hashes of their addresses.
+    only: list[str] | None = None
     # Why it cannot be sent.
     problem: str = ""
 

@@ -23,6 +23,9 @@ from milkrun.core.kinds import FORMATS
 
 FormatName = Annotated[str, Meta(extra={"one of": FORMATS})]
 
+# Uses of the recipient's row in a template, with nothing between them.
+ROW_TAG = re.compile(r"(?:\{\{(?:(?!\}\}).)*?\brow\b.*?\}\})+")
+_KEYS_WITH_FILES = {"files", "stage", "path", "name", "title", "values", "if_empty", "burst", "send", "approve"}
 _TEMPLATE_FORMATS = {"xlsx": "xlsx", "xlsm": "xlsx", "xltx": "xlsx", "xltm": "xlsx", "typ": "pdf"}
 
 # Below the header.
@@ -67,6 +70,28 @@ class Burst(Model, kw_only=True):
     """What becomes of rows with a NULL key, no recipient or no address. `ignore` leaves them out, and warns."""
 
 
+class OnlyNew(Model, kw_only=True):
+    """Sends each recipient only the rows that have not reached them yet."""
+
+    key: list[str] = []
+    """The columns that tell the rows apart. Default: all that are shown, so that a changed row is a new one."""
+
+
+class ReportFiles(Model, kw_only=True):
+    """Files that a `command` or `python` task has made."""
+
+    stage: StageName
+    """The stage that they are on."""
+    pattern: PathTemplate
+    """A glob inside the stage. In a burst it names each recipient's files with `row`."""
+    fresh: bool | None = None
+    """Whether this run's `command` and `python` tasks must have written them. Default: unless `pattern` has the date."""
+
+    def problems(self) -> Problems:
+        if re.search(r"[*?]\0|\0[*?]", ROW_TAG.sub("\0", self.pattern)):
+            yield "pattern", "with a wildcard beside a value, 1 would get the files of 12; put / or _ between them"
+
+
 class Report(Presentation, kw_only=True):
     """Writes query results to files, and sends them."""
 
@@ -76,6 +101,8 @@ class Report(Presentation, kw_only=True):
     """The query, or its `.sql` file."""
     sheets: dict[str, Query | Sheet] | None = None
     """Instead of `query`: several by name, as the sheets of a workbook or else a file each."""
+    files: ReportFiles | None = None
+    """Instead of `query`: files that another task has made."""
     format: list[FormatName] = field(default_factory=lambda: ["csv"])
     """The kind of file, or several."""
     title: Template | None = None
@@ -98,6 +125,8 @@ class Report(Presentation, kw_only=True):
     """With no rows, `send` writes a header and says so; `skip` writes and sends nothing."""
     burst: Burst | None = None
     """Cuts the rows by recipient."""
+    only_new: bool | OnlyNew = False
+    """Each row reaches each recipient once."""
     csv: CsvOptions = field(default_factory=CsvOptions)
     """Options for the format `csv`."""
     password: SecretTemplate | None = None
@@ -124,6 +153,10 @@ class Report(Presentation, kw_only=True):
         return ["xlsm" if name == "xlsx" and has_macros else name for name in self.format]
 
     @property
+    def row_key(self) -> list[str]:
+        return self.only_new.key if isinstance(self.only_new, OnlyNew) else []
+
+    @property
     def is_designed(self) -> bool:
         """Whether it is made to be read. Only then does a column `paid_on` get the heading "Paid on" unasked."""
         return self.title is not None or "pdf" in self.format
@@ -131,15 +164,27 @@ class Report(Presentation, kw_only=True):
     @property
     def all_sheets(self) -> dict[str, Sheet]:
         """A report of one query has one sheet, with no name."""
+        if self.files:
+            return {}
         sheets = self.sheets or {"": Sheet(query=self.query or "", **{key: getattr(self, key) for key in self.given()})}
         return {name: Sheet(query=sheet) if isinstance(sheet, str) else sheet for name, sheet in sheets.items()}
 
     def problems(self) -> Problems:
-        yield from exactly_one(self, "query", "sheets")
+        yield from exactly_one(self, "query", "sheets", "files")
+        for key in ("approve", "only_new"):
+            if getattr(self, key) and not self.send:
+                yield key, f'"{key}" is about sending, and this report goes to nobody; add "send"'
+        if self.files:
+            yield from self._files_problems(self.files)
+            yield from self._encryption_problems()
+            return
         if self.sheets == {}:
             yield "sheets", "there are no sheets; add one, with its query"
-        if self.burst and all(sheet.shared for sheet in self.all_sheets.values()):
-            yield "burst", "every sheet is shared, so there is nothing to cut by recipient"
+        if (self.burst or self.only_new) and all(sheet.shared for sheet in self.all_sheets.values()):
+            yield (
+                "burst" if self.burst else "only_new",
+                "every sheet is shared, so there is nothing to cut by recipient",
+            )
         if self.sheets and (misplaced := self.given()):
             yield "sheets", f'with "sheets", put {_listed(misplaced)} under the sheet concerned'
         if not self.format or len(set(self.format)) < len(self.format):
@@ -178,6 +223,14 @@ class Report(Presentation, kw_only=True):
             yield "send", f'the plain files are stored on "{self.stage}"; drop the encrypted ones on another stage'
         for stage in sorted(self.keys_by_stage.keys() & {send.stage or "" for send in self.send if not send.encrypt}):
             yield "send", f'one drop on "{stage}" has "encrypt" and another has not; add it there, or use another stage'
+
+    def _files_problems(self, files: ReportFiles) -> Problems:
+        usual = Report()
+        for key in (key for key in Report.__struct_fields__ if key not in {*_KEYS_WITH_FILES, "query", "sheets"}):
+            if getattr(self, key) != getattr(usual, key):
+                yield key, f'"files" are sent as they are, so "{key}" cannot apply to them; remove it'
+        if self.burst and not ROW_TAG.search(files.pattern):
+            yield "files", f'everybody would get all the files; put {{{{ row.{self.burst.by} }}}} in the "pattern"'
 
     def _option_problems(self) -> Problems:
         for key in self.added_keys:

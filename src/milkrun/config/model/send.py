@@ -61,6 +61,10 @@ class Send(Model, kw_only=True):
     """Encrypts the files of a drop with OpenPGP."""
 
     @property
+    def written_addresses(self) -> list[str]:
+        return [each for each in (*self.to, *self.cc, *self.bcc) if isinstance(each, str)]
+
+    @property
     def address_queries(self) -> list[str]:
         return [each.query for each in (*self.to, *self.cc, *self.bcc) if isinstance(each, AddressQuery)]
 

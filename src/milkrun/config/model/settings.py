@@ -39,6 +39,8 @@ class DefaultRoute(Model, kw_only=True):
     def problems(self) -> Problems:
         if not self.send or not all(send.to or send.cc or send.bcc for send in self.send):
             yield "send", 'nobody would get this message; add "to"'
+        if any(send.address_queries for send in self.send):
+            yield "send", "the Lambda handler opens no warehouse; write the addresses out"
 
 
 class Holidays(Model, kw_only=True):

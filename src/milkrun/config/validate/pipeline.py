@@ -148,7 +148,7 @@ class Validator:
             channel = self._environment.channels.get(send.channel)
             if channel and channel.needs_addresses and not (send.to or send.cc or send.bcc or send.stage):
                 yield path, 'nobody would get this message; add "to"'
-            for message in self._environment.address_problems(send.channel, [*send.to, *send.cc, *send.bcc]):
+            for message in self._environment.address_problems(send.channel, send.written_addresses):
                 yield (*path, "to"), message
             if not send.stage and (problem := escapes_redirect(self._environment.channels, send.channel)):
                 yield (*path, "channel"), problem

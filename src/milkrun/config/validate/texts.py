@@ -133,7 +133,12 @@ class RoleChecker:
             known["values"] = None
         if use.path[2:4] == ("profile", "metrics"):
             known["column"] = None
-        if task and task.report and task.report.burst and use.path[3:4] in (("send",), ("password",), ("title",)):
+        if (
+            task
+            and task.report
+            and task.report.burst
+            and use.path[3:4] in (("send",), ("password",), ("title",), ("files",))
+        ):
             known["row"] = None
         elif task and task.for_each is not None and use.path[2] != "for_each":
             rows = task.for_each

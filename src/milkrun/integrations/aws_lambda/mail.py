@@ -17,7 +17,7 @@ from milkrun.delivery.message import Enclosure, Message, StoredFile
 from milkrun.integrations.aws_lambda.bucket import ArrivedFile
 from milkrun.integrations.aws_lambda.record import BucketClaims, DeliveryEntry, explain
 from milkrun.integrations.aws_lambda.routes import Route
-from milkrun.tasks.report.messages import addressed
+from milkrun.tasks.report.addressing import addressed
 
 # Files that land together start a function each, and SES drops what passes the account's rate. Lambda's own two
 # retries would not get them all through. https://docs.aws.amazon.com/ses/latest/dg/manage-sending-quotas-errors.html

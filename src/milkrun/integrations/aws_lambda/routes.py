@@ -100,19 +100,20 @@ def _routes(
     resources: Resources, pipeline: Pipeline, name: str, report: Report, dated: re.Match[str]
 ) -> Iterator[Route]:
     task, extension = pipeline.tasks[name], "." + dated["file"].rpartition(".")[2]
-    if extension[1:] not in report.endings or bool(report.burst) != bool(dated["burst"]):
+    if report.files or extension[1:] not in report.endings or bool(report.burst) != bool(dated["burst"]):
         return
     stem = (report.name or name).removesuffix(extension)
     could_be_named_so = _could_be(stem, dated["file"].removesuffix(extension), "(_.*)?")
     is_driven = task.for_each_query is not None
-    if report.burst or is_driven or report.native:
+    needs_a_run = report.only_new or report.values or any(send.address_queries for send in report.send)
+    if report.burst or is_driven or report.native or needs_a_run:
         if not could_be_named_so:
             return
         # The warehouse writes a native report, so a run cannot mark its files as its own.
         if report.native or not report.send:
             yield Route(name, [], {}, pipeline.zone, "", "its run mails a native report" if report.send else _NO_SEND)
             return
-        if report.burst or _needs_the_row(report):
+        if report.burst or needs_a_run or _needs_the_row(report):
             raise MilkrunError(
                 f"it could be a file of {pipeline.name}.{name}, whose folder or message depends on rows in the "
                 "warehouse; only `milkrun run` can mail that report"
@@ -154,7 +155,7 @@ def _refuse_if_early(pipeline: Pipeline, run: Run) -> None:
 def _needs_the_row(report: Report) -> bool:
     templates = [report.path]
     for send in report.send:
-        templates += [*send.to, *send.cc, *send.bcc, send.sender, send.subject, send.body]
+        templates += [*send.written_addresses, send.sender, send.subject, send.body]
     return any(uses_name(template, "row") for template in templates if template)
 
 

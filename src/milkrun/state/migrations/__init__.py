@@ -16,6 +16,7 @@ from milkrun.state.migrations import (
     v4_changes,
     v5_drop_receipts,
     v6_approvals,
+    v7_report_rows,
 )
 from milkrun.state.migrations.step import Step
 
@@ -26,4 +27,5 @@ MIGRATIONS: list[Sequence[Step]] = [
     v4_changes.STEPS,
     v5_drop_receipts.STEPS,
     v6_approvals.STEPS,
+    v7_report_rows.STEPS,
 ]

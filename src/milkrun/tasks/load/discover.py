@@ -81,7 +81,7 @@ class FileSelection:
         else:
             self.text = stage_path(context.render(str(files.pattern)))
             # Windows and mainframes write DATA.CSV, and a file must not be passed over for that.
-            fold = str.lower if files.ignore_case else _with_small_ending
+            fold = str.lower if files.ignore_case else with_small_ending
             patterns = fold(self.text).split("/")
             self._matches = lambda path: fits(fold(path).split("/"), patterns)
             self._reaches = lambda folder: fits(fold(folder).split("/")[:-1], patterns, is_folder=True)
@@ -189,7 +189,7 @@ def _is_inside(location: str, folder: str) -> bool:
     return location.startswith(folder) if folder else not re.match(r"[/@]|\w+:/", location)
 
 
-def _with_small_ending(path: str) -> str:
+def with_small_ending(path: str) -> str:
     return re.sub(
         r"(?:\.[A-Za-z][A-Za-z0-9]{1,6}){1,2}(?i:\.gpg|\.pgp|\.asc)?$", lambda ending: ending[0].lower(), path
     )

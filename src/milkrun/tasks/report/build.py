@@ -15,6 +15,7 @@ from milkrun.config.model.report import Report
 from milkrun.config.model.sheets import Sheet
 from milkrun.core.text import count
 from milkrun.state.excerpts import TABLE_ROWS, Figure
+from milkrun.state.reports import key_without_group
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.burst import Recipients
 from milkrun.tasks.report.figures import SheetFigures, Values
@@ -56,7 +57,7 @@ class SheetBuilder:
         self, warehouse: Warehouse, name: str, spec: Sheet, query: str, recipients: Recipients | None
     ) -> Iterator[SheetRows]:
         where = f'the sheet "{name}"' if name else "the report's query"
-        spec = replace(spec, shared=bool(recipients and spec.shared))
+        spec = replace(spec, shared=bool((recipients or self._report.only_new) and spec.shared))
         recipients = None if spec.shared else recipients
         # In a database that milkrun only reads, the values may decide a column's type.
         declared = warehouse.columns_of(query) if recipients and not warehouse.is_read_only else None
@@ -76,7 +77,7 @@ class SheetBuilder:
         figures = SheetFigures(view, self._values)
 
         def figures_for(key: str, number: int) -> tuple[list[Figure | None], list[Figure]]:
-            return figures.of(EVERYBODY if view.spec.shared else key, number, key)
+            return figures.of(EVERYBODY if view.spec.shared else key, number, key_without_group(key))
 
         with ExitStack() as tables:
             if figures.needs_rows:

@@ -6,6 +6,7 @@ from milkrun.config.model.report import Report
 from milkrun.config.templates.render import render_text
 from milkrun.config.templates.scope import Names, Scope
 from milkrun.core.errors import MilkrunError
+from milkrun.state.reports import key_without_group
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.burst import Recipients
 from milkrun.tasks.report.figures import Values
@@ -23,7 +24,11 @@ class Covers:
 
     def scope(self, key: str, row: dict[str, Any] | None) -> Scope:
         scope = self._context.scope_for(row)
-        return {**scope, "values": Names("values", self._values.of(key).by_name)} if self._values.columns else scope
+        return (
+            {**scope, "values": Names("values", self._values.of(key_without_group(key)).by_name)}
+            if self._values.columns
+            else scope
+        )
 
     def of(self, key: str) -> Cover:
         if key not in self._made:
@@ -35,6 +40,6 @@ class Covers:
             common = {
                 name: value for name, value in (rows[0] or {}).items() if all(row[name] == value for row in rows[1:])
             }
-            period, values = str(self._context.run.period), self._values.of(key).figures
+            period, values = str(self._context.run.period), self._values.of(key_without_group(key)).figures
             self._made[key] = Cover(self._name, titles.pop(), period, values, (self._context.row or {}) | common)
         return self._made[key]

@@ -42,4 +42,4 @@ def export_query(context: TaskContext, warehouse: Warehouse, query: str, report:
                 "write CSV or Parquet, or use a report task, which splits"
             )
         FolderStage(output.parent, Path.cwd()).put(file.make(Path(scratch, "made"), None), output.name)
-    return file.rows
+    return sheet.cut_for(EVERYBODY).rows

@@ -14,8 +14,9 @@ from milkrun.delivery.envelope import envelopes_of, open_channel
 from milkrun.state.deliveries import Delivery, Recipient
 from milkrun.state.reports import ReportKey, StoredMessage, StoredReport, Version, VersionKey
 from milkrun.tasks.context import TaskContext
+from milkrun.tasks.report.addressing import CurrentAddresses, channel_of
 from milkrun.tasks.report.deliver import send_context
-from milkrun.tasks.report.messages import CurrentAddresses, channel_of, with_text
+from milkrun.tasks.report.messages import with_text
 
 REBUILD = "was built by an earlier milkrun, which kept no messages; run it again with --no-send, and then send"
 

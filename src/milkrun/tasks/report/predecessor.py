@@ -51,7 +51,7 @@ def adopt_predecessor(
 
 def _had_contents(stored: StoredReport, contents: set[tuple[str, str]]) -> bool:
     """All empty reports are much the same."""
-    return any(each.rows and (each.burst_key, each.contents) in contents for each in stored.versions.values())
+    return any(each.rows != 0 and (each.burst_key, each.contents) in contents for each in stored.versions.values())
 
 
 def _had(stored: StoredReport, what: str, build: Build) -> bool:

@@ -18,9 +18,9 @@ from milkrun.core.text import to_json
 from milkrun.delivery.message import sha256_of
 from milkrun.delivery.render.chart_data import first_points
 from milkrun.state.excerpts import CHART_POINTS, Excerpt
-from milkrun.state.reports import Build, PathClaim, ReportFile, StoredReport, Version
+from milkrun.state.reports import GROUP, Build, PathClaim, ReportFile, StoredReport, Version, key_without_group
 from milkrun.tasks.context import TaskContext
-from milkrun.tasks.report.writers.base import BuiltSheet, Format
+from milkrun.tasks.report.writers.base import BuiltSheet, Format, PlannedFile
 
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|\x00-\x1f]')
 
@@ -46,10 +46,22 @@ class FilePaths:
         return f"{self._folder}/{_safe(self._report.burst.by)}="
 
     def path(self, burst_key: str, version: int, sheet: str, part: int | None, ending: str = "") -> str:
-        burst = self._report.burst
-        folder = f"{self._folder}/{_safe(burst.by)}={encode_key(burst_key)}" if burst else self._folder
-        words = [self.name, sheet, f"v{version}" if version > 1 else "", f"{part:03}" if part else ""]
-        return f"{folder}/{_safe('_'.join(filter(None, words)))}.{ending or self._report.format[0]}"
+        return self._in_folder(burst_key, [self.name, sheet], version, part, f".{ending or self._report.format[0]}")
+
+    def path_of(self, burst_key: str, version: int, file: PlannedFile, *, is_split: bool) -> str:
+        if not file.name:
+            return self.path(burst_key, version, file.sheet, file.part if is_split else None, file.ending)
+        stem, dot, ending = file.name.rpartition(".") if "." in file.name[1:] else (file.name, "", "")
+        return self._in_folder(burst_key, [stem], version, None, dot + ending, self.name)
+
+    def _in_folder(
+        self, burst_key: str, words: list[str], version: int, part: int | None, ending: str, subfolder: str = ""
+    ) -> str:
+        burst, key = self._report.burst, key_without_group(burst_key)
+        folders = [self._folder, f"{_safe(burst.by)}={encode_key(key)}" if burst else "", _safe(subfolder)]
+        folders.append(burst_key.removeprefix(key).replace(GROUP, "group="))
+        words = [*words, f"v{version}" if version > 1 else "", f"{part:03}" if part else ""]
+        return "/".join([*filter(None, folders), _safe("_".join(filter(None, words)) + ending)])
 
 
 def _safe(name: str) -> str:
@@ -85,9 +97,11 @@ class Publisher:
         self._state = context.resources.state
 
     def has_rows(self, burst_key: str) -> bool:
-        return bool(self._rows(burst_key))
+        return bool(self._format.files([], burst_key) if self._report.files else self._rows(burst_key))
 
-    def _rows(self, burst_key: str) -> int:
+    def _rows(self, burst_key: str) -> int | None:
+        if self._report.files:
+            return None
         return sum(sheet.cut_for(burst_key).rows for sheet in self._sheets if not sheet.spec.shared)
 
     def digest(self, burst_key: str, password: str | None) -> str:
@@ -190,11 +204,8 @@ class Publisher:
     def _files(self, burst_key: str, label: int) -> list[ReportFile]:
         """Not yet written. `label` is the number in their names."""
         planned = self._format.files(self._sheets, burst_key)
-        is_split = self._report.split_rows or any(file.part > 1 for file in planned)
-        paths = (
-            self._layout.path(burst_key, label, file.sheet, file.part if is_split else None, file.ending)
-            for file in planned
-        )
+        is_split = bool(self._report.split_rows) or any(file.part > 1 for file in planned)
+        paths = (self._layout.path_of(burst_key, label, file, is_split=is_split) for file in planned)
         return [ReportFile(self._report.stage, path, file.rows, 0) for path, file in zip(paths, planned, strict=True)]
 
     def _claim(self, stored: StoredReport, made: list[Version]) -> None:

@@ -1,6 +1,6 @@
 """Stores a built report: its files as versions, the messages that carry them, and who is waiting for which."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from milkrun.config.model.report import Report
@@ -8,17 +8,19 @@ from milkrun.config.templates.render import render_with_variables
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
 from milkrun.core.redaction import redact, redact_all
-from milkrun.core.text import some
+from milkrun.core.text import quoted, some
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.envelope import Envelope, addressees_of, envelopes_of, open_channel
 from milkrun.delivery.recipients import RecipientList, disregard_diverted
 from milkrun.state.deliveries import Recipient
 from milkrun.state.reports import Build, ReportKey, StoredMessage, StoredReport, Version, VersionKey
 from milkrun.tasks.context import TaskContext
+from milkrun.tasks.report.addressing import Addressing, refuse_shared_folders
 from milkrun.tasks.report.burst import Recipients
 from milkrun.tasks.report.covers import Covers
 from milkrun.tasks.report.deliver import selection_of, send_context
-from milkrun.tasks.report.messages import addressed, refuse_shared_folders, send_digest, with_text
+from milkrun.tasks.report.messages import send_digest, with_text
+from milkrun.tasks.report.only_new import NewRows
 from milkrun.tasks.report.predecessor import adopt_predecessor
 from milkrun.tasks.report.provenance import commit_of, upstream_of
 from milkrun.tasks.report.publish import Published, Publisher
@@ -35,7 +37,10 @@ class Built(NamedTuple):
     queries: dict[str, str]
     recipients: Recipients | None
     covers: Covers
+    addressing: Addressing
     format: Format
+    new_rows: NewRows | None = None
+    warnings: Sequence[str] = ()
 
 
 class ReportStore:
@@ -52,6 +57,7 @@ class ReportStore:
         # By burst key: one for each of its rows and each `send`.
         self._addressed: dict[str, list[StoredMessage]] = {}
         self.warnings = built.recipients.complain_of_unmatched() if built.recipients else []
+        self.warnings += built.warnings
         # The burst keys that `if_empty` left out.
         self.emptied: list[str] = []
 
@@ -77,6 +83,9 @@ class ReportStore:
             build.upstream = records.add_upstream(upstream_of(self._context))
             records.add_build(self._key, build, published.made, published.replaced)
             records.add_messages(self._key, build.number, messages)
+            if new_rows := self._built.new_rows:
+                rows = {it.key: new_rows.rows[it.burst_key] for it in published.made if it.burst_key in new_rows.rows}
+                self._state.report_rows.add(self._key, new_rows.signature, rows)
             stored = records.get(self._key)
             listed = RecipientList(self._sending, self._channels, stored)
             listed.update_record(selection_of(self._context), self.emptied)
@@ -97,14 +106,11 @@ class ReportStore:
 
     def _address(self, publisher: Publisher) -> tuple[dict[str, str | None], dict[Recipient, Envelope]]:
         """Decides which burst keys get files. Returns their passwords, and who gets them."""
-        context, report = self._context, self._report
+        report = self._report
         # Rows that were delivered and have gone call for a correction, even an empty one.
-        delivered = {who.burst_key for who in self._state.deliveries.received(self._key)}
+        delivered = {who.burst_key for who in self._state.deliveries.received(self._key) if not report.files}
         wanted = [key for key in self._rows if report.if_empty == "send" or key in delivered or publisher.has_rows(key)]
-        self._addressed = {
-            key: [addressed(send, context.scope_for(row)) for row in self._rows[key] for send in report.send]
-            for key in wanted
-        }
+        self._addressed = {key: self._built.addressing.messages(key) for key in wanted}
         self.emptied = [key for key in self._rows if key not in self._addressed]
         recipients: dict[Recipient, Envelope] = {}
         for key, messages in self._addressed.items():
@@ -179,7 +185,3 @@ class ReportStore:
                 f"the report differs from the one that was built earlier and not sent, {some(superseded, 3)}. "
                 "Both are kept, and the new one takes its place"
             )
-
-
-def quoted(keys: Iterable[str], limit: int = 5) -> str:
-    return some([f'"{key}"' for key in keys], limit)

@@ -1,7 +1,8 @@
 """The report task: it builds a report, stores it, and sends what is stored."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,20 +11,22 @@ from milkrun.config.model.channels import WebhookSettings
 from milkrun.config.model.report import Report
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError
-from milkrun.core.text import count
+from milkrun.core.text import count, quoted
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.recipients import RecipientList
 from milkrun.state.reports import Build, ReportKey, StoredReport
 from milkrun.tasks.check.guard import read_checked
 from milkrun.tasks.context import TaskContext, TaskResult
+from milkrun.tasks.report.addressing import Addressing
 from milkrun.tasks.report.build import SheetBuilder
 from milkrun.tasks.report.burst import Recipients
 from milkrun.tasks.report.covers import Covers
 from milkrun.tasks.report.deliver import deliver, is_incomplete, selection_of, send_context
 from milkrun.tasks.report.figures import Values
 from milkrun.tasks.report.legacy import with_messages
+from milkrun.tasks.report.only_new import NewRows
 from milkrun.tasks.report.publish import FilePaths, Publisher
-from milkrun.tasks.report.store import Built, ReportStore, quoted
+from milkrun.tasks.report.store import Built, ReportStore
 from milkrun.tasks.report.writers.base import Setting
 from milkrun.tasks.report.writers.several import format_for
 from milkrun.warehouses.base import Warehouse
@@ -40,7 +43,7 @@ def run_report(context: TaskContext) -> TaskResult:
         return result
     layout = FilePaths(context, report)
     with Channels(context.resources) as channels:
-        with _build(context, report, layout) as (built, publisher):
+        with _build(context, report, layout, channels) as (built, publisher):
             store = ReportStore(context, report, layout.name, channels, built)
             recipients = store.store(publisher)
         if lets_go:
@@ -76,7 +79,9 @@ def send_stored(context: TaskContext) -> TaskResult:
 
 
 @contextmanager
-def _build(context: TaskContext, report: Report, layout: FilePaths) -> Iterator[tuple[Built, Publisher]]:
+def _build(
+    context: TaskContext, report: Report, layout: FilePaths, channels: Channels
+) -> Iterator[tuple[Built, Publisher]]:
     """The rows can be published inside the block."""
     # A preview's stages are folders, which no warehouse can reach.
     if report.native and not context.resources.environment.previewed_stages:
@@ -84,30 +89,60 @@ def _build(context: TaskContext, report: Report, layout: FilePaths) -> Iterator[
 
         with snapshot(context, report) as rows:
             covers = Covers(context, report, layout.name, None, Values())
-            built = Built([rows.sheet], {"": rows.query}, None, covers, format_for(report, Setting()))
+            built = Built(
+                [rows.sheet],
+                {"": rows.query},
+                None,
+                covers,
+                Addressing(context, report, covers),
+                format_for(report, Setting()),
+            )
             yield built, NativePublisher(context, report, layout, built.format, rows)
         return
     with context.scratch() as scratch:
-        with context.warehouse(only_reads=True) as warehouse:
-            built = read_checked(context, warehouse, lambda: _query(context, warehouse, report, layout.name, scratch))
+        build = partial(_query, context, report, layout.name, channels, scratch)
+        if report.files and not (report.burst or report.values or any(send.address_queries for send in report.send)):
+            built = build(None)
+        else:
+            with context.warehouse(only_reads=True) as warehouse:
+                built = read_checked(context, warehouse, partial(build, warehouse))
         if report.send:
             context.resources.release_idle()
         yield built, Publisher(context, report, layout, built.format, built.sheets, scratch)
 
 
-def _query(context: TaskContext, warehouse: Warehouse, report: Report, name: str, scratch: Path) -> Built:
+def _query(
+    context: TaskContext, report: Report, name: str, channels: Channels, scratch: Path, warehouse: Warehouse | None
+) -> Built:
     """It starts afresh each time: the parts of an earlier call are written over."""
-    recipients, values = Recipients(context, report.burst, warehouse) if report.burst else None, Values()
-    covers, environment = Covers(context, report, name, recipients, values), context.resources.environment
-    form = format_for(_with_bom_decided(context, report), Setting(environment.root, environment.brand, covers.of))
-    if report.values:
-        values.read(warehouse, context.query(report.values, warehouse), recipients, scratch)
-    builder, sheets = SheetBuilder(context, report, form, scratch, values), []
+    recipients = Recipients(context, report.burst, warehouse) if report.burst and warehouse else None
+    values, environment = Values(), context.resources.environment
+    covers = Covers(context, report, name, recipients, values)
+    addressing, setting = Addressing(context, report, covers), Setting(environment.root, environment.brand, covers.of)
+    if warehouse:
+        addressing.read(warehouse, recipients, scratch)
+        if report.values:
+            values.read(warehouse, context.query(report.values, warehouse), recipients, scratch)
+    if report.files:
+        from milkrun.tasks.report.made_files import MadeFiles
+
+        files = MadeFiles(context, report, setting)
+        files.collect(covers, scratch)
+        return Built([], {}, recipients, covers, addressing, files, warnings=files.warnings)
+    assert warehouse
+    form = format_for(_with_bom_decided(context, report), setting)
+    builder = SheetBuilder(context, report, form, scratch, values)
     queries = {name: context.query(sheet.query, warehouse) for name, sheet in report.all_sheets.items()}
-    for sheet_name, spec in report.all_sheets.items():
-        with builder.rows_of(warehouse, sheet_name, spec, queries[sheet_name], recipients) as rows:
-            sheets.append(builder.build(rows, recipients))
-    return Built(sheets, queries, recipients, covers, form)
+    to_open = [builder.rows_of(warehouse, *each, queries[each[0]], recipients) for each in report.all_sheets.items()]
+    new_rows, sheets = NewRows(context, report, channels, covers, addressing) if report.only_new else None, []
+    if new_rows:
+        with ExitStack() as tables:
+            sheets = [builder.build(rows, recipients) for rows in new_rows.narrowed(to_open, tables)]
+    else:
+        for opening in to_open:
+            with opening as rows:
+                sheets.append(builder.build(rows, recipients))
+    return Built(sheets, queries, recipients, covers, addressing, form, new_rows)
 
 
 def _with_bom_decided(context: TaskContext, report: Report) -> Report:
@@ -128,8 +163,11 @@ def _result(context: TaskContext, stored: StoredReport, emptied: Sequence[str]) 
         for version in versions
         for file in version.files
     ]
-    rows = sum(version.rows for version in versions)
-    headline = f"{count(rows, 'row')} in {count(len(files), 'file')}" if files else "no rows, so no file and no message"
-    if files and burst and emptied:
-        headline += f"; no rows, so nothing for the {burst.by} {quoted(emptied)}"
+    rows, made = sum(version.rows or 0 for version in versions), context.task.report and context.task.report.files
+    what, amount = "no files" if made else "no rows", count(len(files), "file")
+    headline = amount if made else f"{count(rows, 'row')} in {amount}"
+    if not files:
+        headline = "no files, so no message" if made else "no rows, so no file and no message"
+    elif burst and emptied:
+        headline += f"; {what}, so nothing for the {burst.by} {quoted(emptied)}"
     return TaskResult(headline, {"rows": rows, "report_files": files})

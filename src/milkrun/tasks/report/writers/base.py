@@ -16,6 +16,7 @@ from msgspec import Struct, field
 
 from milkrun.config.model.report import Report
 from milkrun.config.model.sheets import Brand, Sheet
+from milkrun.core.stop import Stop
 from milkrun.core.text import plain
 from milkrun.delivery.render.chart_data import ChartColumn, chart_data
 from milkrun.state.excerpts import ChartData, Figure
@@ -114,6 +115,7 @@ class Setting(NamedTuple):
     brand: Brand = Brand()
     # Takes a burst key. It may be asked once all the sheets are built.
     cover: Callable[[str], Cover] = lambda _: Cover()
+    stop: Stop = Stop()
 
 
 class PartWriter(Protocol):
@@ -133,11 +135,13 @@ class PlannedFile(NamedTuple):
     # For its name: empty where the sheets share a file, and counted from 1.
     sheet: str
     part: int
-    rows: int
+    rows: int | None
     # Takes a free scratch path and the password, and returns a finished file that may be moved.
     make: Callable[[Path, str | None], Path]
     # Of its name. Empty: the format's.
     ending: str = ""
+    # For a file that has a name of its own.
+    name: str = ""
 
 
 class Format(ABC):
@@ -160,6 +164,9 @@ class Format(ABC):
     def form_for(self, key: str) -> list[object]:
         """What else this recipient's files show, besides the sheets, the title and the values."""
         return []
+
+    def close(self) -> None:  # noqa: B027
+        """Called when no more files are made, also after an error."""
 
     def files(self, sheets: Sequence[BuiltSheet], key: str) -> list[PlannedFile]:
         """By default each part is a file as it stands."""

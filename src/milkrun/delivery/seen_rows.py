@@ -1,0 +1,87 @@
+"""Which rows of an `only_new` report have reached whom in other runs, and the guard against sending one twice."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from milkrun.config.environment import Environment
+from milkrun.config.model.channels import MailSettings
+from milkrun.core.text import count
+from milkrun.delivery.channels.drop import DROP
+from milkrun.delivery.channels.pool import Channels
+from milkrun.delivery.context import SendContext
+from milkrun.state.deliveries import Recipient
+from milkrun.state.report_rows import Feed, ReportRows, VersionRows
+from milkrun.state.reports import ReportKey, Version, key_without_group
+
+
+def is_same_channel(environment: Environment, old: str, new: str) -> bool:
+    """An address stays one recipient when its channel is renamed, or its mail leaves by another server."""
+    is_gone = old not in environment.channels and old.removeprefix(DROP) not in environment.stages
+    are_mail = all(isinstance(environment.channels.get(name), MailSettings) for name in (old, new))
+    return old == new or is_gone or are_mail
+
+
+def rows_seen(
+    context: SendContext,
+    channels: Channels,
+    record: ReportRows,
+    report: ReportKey,
+    feeds: Iterable[Feed],
+    offered: Mapping[Recipient, VersionRows],
+) -> dict[Recipient, set[str]]:
+    """Those of the rows on offer to each recipient that another run has handed over to them."""
+    people: dict[tuple[str, str], list[Recipient]] = {}
+    wanted: dict[str, set[str]] = {}
+    for who, rows in offered.items():
+        people.setdefault((key_without_group(who.burst_key), rows.alias(who)), []).append(who)
+    for key, rows in {(who.burst_key, id(rows)): rows for who, rows in offered.items()}.items():
+        wanted.setdefault(key_without_group(key[0]), set()).update(rows.ids)
+    seen: dict[Recipient, set[str]] = {who: set() for who in offered}
+    for rows, hand_overs in record.handed_over(feeds, but=report):
+        burst_key = key_without_group(hand_overs[0].who.burst_key)
+        in_common = wanted.get(burst_key, set()).intersection(rows.ids)
+        for earlier, diversion in hand_overs if in_common else ():
+            for who in people.get((burst_key, rows.alias(earlier)), ()):
+                # What went to an outbox or a tester stops counting once the channel leads elsewhere.
+                counts = diversion in (None, channels.get(who.channel).diversion)
+                if counts and is_same_channel(context.resources.environment, earlier.channel, who.channel):
+                    seen[who] |= in_common
+    return seen
+
+
+@contextmanager
+def overtaken(
+    context: SendContext,
+    channels: Channels,
+    report: ReportKey,
+    versions: Mapping[Recipient, Version],
+    asked_for: Collection[Recipient],
+) -> Iterator[dict[Recipient, str | None]]:
+    """Those whom another run has sent rows of their version since it was built. No other sends inside the block.
+
+    Each comes with the reason why the message cannot go, or with None if they have all its rows.
+    """
+    state = context.resources.state
+    if not (stored := state.report_rows.of_report(report)):
+        yield {}
+        return
+    feed = Feed.of(report)
+    with state.locks.hold(
+        "/".join(["only_new", *feed]), context.stop, lambda: context.progress("waiting for its turn")
+    ):
+        # A resend or a correction repeats rows on purpose.
+        exempt = {*asked_for, *state.deliveries.received(report)}
+        offered = {who: stored[it.key] for who, it in versions.items() if it.key in stored and who not in exempt}
+        seen = rows_seen(context, channels, state.report_rows, report, [feed], offered)
+        lacking = {
+            who: len(set(offered[who].ids) - ids) for who, ids in seen.items() if not ids.isdisjoint(offered[who].ids)
+        }
+        yield {who: _partly_seen(context, rows) if rows else None for who, rows in lacking.items()}
+
+
+def _partly_seen(context: SendContext, lacking: int) -> str:
+    return (
+        f"another run has sent them all but {count(lacking, 'row')} of this report since it was built. "
+        f"`{context.run.command_line('run')}` builds it again from what they lack, and "
+        f"`{context.run.command_line('send')} --to ADDRESS` sends it as it is"
+    )

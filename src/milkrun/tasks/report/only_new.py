@@ -1,0 +1,214 @@
+"""`only_new`: leaves each recipient the rows that no other run has brought them."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from datetime import UTC, datetime
+from itertools import count
+
+import pyarrow as pa
+
+from milkrun.config.model.report import Report
+from milkrun.config.pipelines import pipeline_files
+from milkrun.config.templates.scope import scope_of
+from milkrun.core.errors import MilkrunError
+from milkrun.core.period import Period
+from milkrun.core.text import to_json
+from milkrun.delivery.channels.pool import Channels
+from milkrun.delivery.envelope import envelopes_of
+from milkrun.delivery.recipients import disregard_diverted
+from milkrun.delivery.seen_rows import is_same_channel, rows_seen
+from milkrun.state.deliveries import Recipient
+from milkrun.state.report_rows import Feed, VersionRows
+from milkrun.state.reports import GROUP, ReportKey, key_without_group
+from milkrun.tasks.context import TaskContext
+from milkrun.tasks.report.addressing import Addressing, addressed
+from milkrun.tasks.report.build import SheetRows
+from milkrun.tasks.report.covers import Covers
+from milkrun.tasks.report.deliver import send_context
+from milkrun.warehouses.duckdb.dialect import DUCKDB
+from milkrun.warehouses.types import Column
+
+_ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
+# By burst key: the id of each row, and its position in the sheet.
+_Ids = dict[str | None, dict[str, int]]
+
+
+class NewRows:
+    """Recipients who lack the same rows form a group, and share files as those of one burst key do."""
+
+    def __init__(
+        self, context: TaskContext, report: Report, channels: Channels, covers: Covers, addressing: Addressing
+    ) -> None:
+        self._context, self._channels, self._covers, self._addressing = context, channels, covers, addressing
+        self._report, self._key = report, ReportKey(context.run.key, context.name, context.item)
+        self._sending, self._state = send_context(context), context.resources.state
+        queries = [sheet.query for sheet in report.all_sheets.values()]
+        self.signature = hashlib.sha256(to_json([queries, report.row_key]).encode()).hexdigest()[:32]
+        # By group.
+        self.rows: dict[str, VersionRows] = {}
+
+    def narrowed(self, to_open: Sequence[AbstractContextManager[SheetRows]], tables: ExitStack) -> list[SheetRows]:
+        """The sheets with each group's rows under its key. They last as long as `tables`."""
+        sheets = []
+        for opening in to_open:
+            # Read to its end, since a connection gives one result at a time.
+            sheet = tables.enter_context(opening)
+            table = tables.enter_context(sheet.engine.temporary_table(f"SELECT * FROM {sheet.relation}"))
+            sheets.append(sheet._replace(relation=table))
+        kept = {sheet.name: sheet.relation for sheet in sheets if not sheet.view.spec.shared}
+        ids = {
+            sheet.name: self._ids(sheet, kept[sheet.name], sheet.name if len(kept) > 1 else "")
+            for sheet in sheets
+            if sheet.name in kept
+        }
+        self._form_groups({key: [it for own in ids.values() for it in own.get(key, ())] for key in self._covers.rows})
+        return [
+            sheet._replace(relation=self._cut(sheet, kept[sheet.name], ids[sheet.name], tables), is_cut=True)
+            if sheet.name in kept
+            else sheet
+            for sheet in sheets
+        ]
+
+    def _ids(self, sheet: SheetRows, table: str, label: str) -> _Ids:
+        view, key = sheet.view, self._report.row_key
+        positions = [view.position(name) for name in key] or list(range(len(view.columns)))
+        texts = ", ".join(_identity(f"c{view.order[at]}", view.all_columns[at]) for at in positions)
+        # With no key, equal rows are told apart by counting them.
+        repeat = "1" if key else "row_number() OVER (PARTITION BY _burst_key, texts ORDER BY position)"
+        query = f"""SELECT _burst_key, md5(concat_ws(' ', {repeat}, texts, {DUCKDB.literal(label)})), position
+                    FROM (SELECT _burst_key, CAST(to_json([{texts}]) AS TEXT) AS texts, rowid AS position FROM {table})"""
+        found: _Ids = {}
+        for batch in sheet.engine.stream(query):
+            for burst_key, row_id, position in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                if found.setdefault(burst_key, {}).setdefault(row_id, position) != position:
+                    values = sheet.engine.fetch(f"SELECT {texts} FROM {table} WHERE rowid = {position}").rows[0]
+                    shown = " and ".join(
+                        f"{name} {'NULL' if it is None else it}" for name, it in zip(key, values, strict=True)
+                    )
+                    raise MilkrunError(
+                        f"{view.where} has two rows with {shown}, so a later one would pass for sent; "
+                        'add columns to the "key" of "only_new" until it tells all rows apart'
+                    )
+        return found
+
+    def _form_groups(self, ids: dict[str, list[str]]) -> None:
+        offered: dict[Recipient, VersionRows] = {}
+        for key, own in ids.items():
+            if GROUP in key:
+                raise MilkrunError(f'with "only_new" a burst key cannot hold "{GROUP}", as "{key}" does; use an id')
+            named = envelopes_of(self._sending, self._channels, key, self._addressing.messages(key))
+            offered |= dict.fromkeys(named, VersionRows(own, dict(self._aliases(key))))
+        record = self._state.report_rows
+        seen = rows_seen(self._sending, self._channels, record, self._key, self._feeds(), offered)
+        groups, lacking = self._served_groups(offered)
+        waiting: dict[tuple[str, frozenset[str]], set[Recipient]] = {}
+        for who in offered:
+            if who in lacking:
+                waiting.setdefault((who.burst_key, frozenset(seen[who])), set()).add(who)
+        left_out = {group: frozenset().union(*(seen[who] for who in own)) for group, own in groups.items()}
+        alike = {(key_without_group(group), own): group for group, own in left_out.items()}
+        # A version that somebody has must not be taken for another group's earlier one.
+        taken = {who.burst_key for who in self._state.deliveries.received(self._key)}
+        for (key, own), members in waiting.items():
+            names = (f"{key}{GROUP}{number}" if number > 1 else key for number in count(1))
+            group = alike.get((key, own))
+            group = next(name for name in names if name not in groups and name not in taken) if group is None else group
+            groups.setdefault(group, set()).update(members)
+            left_out[group] = own
+        self._hand_out(ids, offered, groups, left_out)
+
+    def _served_groups(self, offered: dict[Recipient, VersionRows]) -> tuple[dict[str, set[Recipient]], set[Recipient]]:
+        """Whoever has this run's report stays in their group, as the record knows them by its key. Also the others."""
+        disregard_diverted(self._sending, self._channels, self._key)
+        served: dict[tuple[str, str], list[Recipient]] = {}
+        for who in self._state.deliveries.received(self._key):
+            served.setdefault((key_without_group(who.burst_key), who.address_hash), []).append(who)
+        groups: dict[str, set[Recipient]] = {}
+        environment, others = self._context.resources.environment, set()
+        for who in offered:
+            earlier = sorted(
+                served.get((who.burst_key, who.address_hash), ()), key=lambda it: it.channel != who.channel
+            )
+            if earlier and is_same_channel(environment, earlier[0].channel, who.channel):
+                groups.setdefault(earlier[0].burst_key, set()).add(who)
+            else:
+                others.add(who)
+        return groups, others
+
+    def _hand_out(
+        self,
+        ids: dict[str, list[str]],
+        offered: dict[Recipient, VersionRows],
+        groups: dict[str, set[Recipient]],
+        left_out: dict[str, frozenset[str]],
+    ) -> None:
+        rows_by_key = dict(self._covers.rows)
+        for key in {key_without_group(group) for group in groups} - groups.keys():
+            del self._covers.rows[key]
+        split = {key_without_group(group) for group in groups if GROUP in group}
+        for group, members in groups.items():
+            key = key_without_group(group)
+            self._covers.rows[group] = rows_by_key[key]
+            aliases = offered[next(iter(members))].aliases
+            self.rows[group] = VersionRows([each for each in ids[key] if each not in left_out[group]], aliases)
+            if key in split:
+                self._addressing.members[group] = members
+
+    def _cut(self, sheet: SheetRows, table: str, ids: _Ids, tables: ExitStack) -> str:
+        keys: list[str | None] = []
+        positions: list[int] = []
+        served = set()
+        for group, rows in self.rows.items():
+            served.add(key := key_without_group(group))
+            own = ids.get(key, {})
+            positions += (own[each] for each in rows.ids if each in own)
+            keys += [group] * (len(positions) - len(keys))
+        # Rows for nobody stay, to be complained of.
+        for other in ids.keys() - served:
+            positions += ids[other].values()
+            keys += [other] * len(ids[other])
+        chosen = pa.table({"position": pa.array(positions, pa.int64()), "key": pa.array(keys, pa.string())})
+        with sheet.engine.arrow_relation(chosen) as relation:
+            query = f"""SELECT kept.* REPLACE (chosen.key AS _burst_key)
+                        FROM {table} AS kept JOIN {relation} AS chosen ON kept.rowid = chosen.position
+                        ORDER BY chosen.position"""
+            return tables.enter_context(sheet.engine.temporary_table(query))
+
+    def _aliases(self, key: str) -> Iterator[tuple[str, str]]:
+        """A drop's folder may hold the date. It is one recipient all the same."""
+        context, day = self._context, _ANY_TIME.date()
+        timeless = context.run._replace(at=_ANY_TIME, period=Period(day, day))
+        for send in (send for send in self._report.send if send.stage):
+            for row in self._covers.rows[key]:
+                scope = context.scope_for(row)
+                fixed = scope | {name: it for name, it in scope_of(timeless, "").items() if name in ("run", "period")}
+                (own,), (lasting,) = (
+                    envelopes_of(self._sending, self._channels, key, [addressed(send, it)]) for it in (scope, fixed)
+                )
+                yield own.address_hash, lasting.address_hash
+
+    def _feeds(self) -> list[Feed]:
+        """This task's, and those of tasks that had the same queries and are gone, as after a rename."""
+        own, pipeline = Feed.of(self._key), self._context.pipeline
+        signatures = self._state.report_rows.signatures(own.item)
+        feeds, known = [own], {self.signature, *signatures.pop(own, ())}
+        present = pipeline_files(self._context.resources.environment.root) if signatures else {}
+
+        def is_gone(feed: Feed) -> bool:
+            if feed.pipeline == own.pipeline:
+                return bool(pipeline and feed.task not in pipeline.tasks)
+            return feed.pipeline not in present
+
+        while former := [feed for feed, its in signatures.items() if its & known and is_gone(feed)]:
+            feeds += former
+            known = known.union(*map(signatures.pop, former))
+        return feeds
+
+
+def _identity(value: str, column: Column) -> str:
+    """A text that outlasts a change of the time zone, or of a number's type."""
+    if column.type.kind == "timestamptz":
+        return f"CAST(timezone('UTC', {value}) AS TEXT)"
+    text = DUCKDB.text(value, column.type)
+    return rf"regexp_replace({text}, '\.0*$|(\.\d*[1-9])0+$', '\1')" if column.type.is_number else text
