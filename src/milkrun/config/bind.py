@@ -330,7 +330,8 @@ def _member_for(node: Node, union: inspect.UnionType) -> inspect.Type:
     if isinstance(node, MappingNode):
         shapes = (inspect.StructType, inspect.DictType, inspect.ListType)
         is_known = not {key.value for key, _ in entries(node)}.isdisjoint(_keys_of(union))
-        if not is_known and any(isinstance(member, inspect.ListType) for member in members):
+        items = [_bare(member.item_type) for member in members if isinstance(member, inspect.ListType)]
+        if not is_known and any(not isinstance(item, inspect.StrType) for item in items):
             shapes = (inspect.ListType,)  # A list of one row, written without its brackets.
     elif isinstance(node, SequenceNode):
         shapes = (inspect.ListType,)
