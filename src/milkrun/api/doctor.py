@@ -11,6 +11,7 @@ from milkrun.api.doctor_openpgp import openpgp_uses, probe_openpgp
 from milkrun.config.environment import Environment
 from milkrun.config.pipelines import Pipeline, all_pipelines, unowned_warning
 from milkrun.core.errors import PartlyUsable, describe
+from milkrun.core.extras import import_extra
 from milkrun.core.parallel import in_parallel
 from milkrun.core.redaction import redact
 from milkrun.core.stop import Stop
@@ -56,6 +57,8 @@ def _trials(resources: Resources, pipelines: list[Pipeline], stop: Stop) -> Iter
         yield "channel", name, channel, partial(_probe_channel, resources, name)
     for name, spec in openpgp_uses(pipelines):
         yield "openpgp", name, spec, partial(probe_openpgp, spec, environment.root, stop)
+    if any(task.report and "pdf" in task.report.format for each in pipelines for task in each.tasks.values()):
+        yield "format", "pdf", None, partial(_probe_pdf, environment)
 
 
 def _try(trial: _Trial) -> Diagnosis:
@@ -81,6 +84,11 @@ def _probe_channel(resources: Resources, name: str) -> str:
         found = channel.probe()
     testers = ", ".join(each.address for each in channel.redirect_to)
     return f"{found}; every message is redirected to {testers}" if testers else found
+
+
+def _probe_pdf(environment: Environment) -> str:
+    typesetter = import_extra("milkrun.tasks.report.writers.pdf.typesetter", "pdf", "the format pdf")
+    return str(typesetter.probe(environment.root))
 
 
 def _stages_read(pipelines: list[Pipeline]) -> Iterator[str]:

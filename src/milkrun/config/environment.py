@@ -176,6 +176,11 @@ def read_environment(root: Path, name: str) -> tuple[Environment | None, list[Pr
     return environment, problems or first_problems(starmap(file.problem, _unknown_names(environment, settings)))
 
 
+def every_environment(root: Path) -> list[Environment]:
+    settings = ModelReader(YamlFile(root / SETTINGS_FILE, SETTINGS_FILE)).bind(Settings)
+    return [environment_from(settings, root, name) for name in (DEFAULT, *settings.environments)] if settings else []
+
+
 def _problems(settings: Settings, uses: list[Use]) -> Iterator[tuple[KeyPath, str]]:
     for role, path, text in uses:
         if role == "zone" and (problem := zone_problem(text)):

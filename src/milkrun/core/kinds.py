@@ -194,5 +194,6 @@ FORMATS = Registry(
         "csv": FormatKind(Lazy("milkrun.tasks.report.writers.csv:CsvFormat")),
         "xlsx": FormatKind(Lazy("milkrun.tasks.report.writers.xlsx:XlsxFormat")),
         "parquet": FormatKind(Lazy("milkrun.tasks.report.writers.parquet:ParquetFormat")),
+        "pdf": FormatKind(Lazy("milkrun.tasks.report.writers.pdf.format:PdfFormat", "pdf", "the format pdf")),
     },
 )

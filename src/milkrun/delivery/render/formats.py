@@ -1,6 +1,7 @@
 """A value in an Excel number format. A format that is not wholly understood gives way to the default."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
@@ -9,7 +10,7 @@ from typing import NamedTuple
 NUMBERS = ("integer", "decimal", "float")
 # A float shows two decimals. One that is so small or huge that they would say nothing shows three digits.
 FLOAT_FORMAT, SMALL_FLOAT, HUGE_FLOAT = "#,##0.00", Decimal("0.1"), Decimal("1e15")
-_MOMENTS = ("date", "timestamp", "timestamptz")
+_MOMENTS = ("date", "time", "timestamp", "timestamptz")
 # Wide enough for the largest float.
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
 
@@ -20,9 +21,10 @@ _LITERAL = re.compile(
 )
 _NUMBER = re.compile(
     rf"(?P<before>(?:{_LITERAL.pattern})*)(?P<whole>[#0]+(?:,[#0]+)*)(?:\.(?P<fraction>(?=[0#])0*#*))?"
-    rf"(?P<after>(?:{_LITERAL.pattern})*)",
+    rf"(?P<thousands>,*)(?P<after>(?:{_LITERAL.pattern})*)",
     re.IGNORECASE,
 )
+_TEXT = re.compile(rf"(?:{_LITERAL.pattern}|\?)+", re.IGNORECASE)
 _DATE_PART = re.compile(r'y+|m+|d+|h+|s+|am/pm|"[^"]*"|\\.|.', re.IGNORECASE | re.DOTALL)
 _DATE_FIELDS = {
     "yyyy": "{0.year:04}", "yy": "{0:%y}", "mmmm": "{0:%B}", "mmm": "{0:%b}", "mm": "{0:%m}", "m": "{0.month}",
@@ -35,22 +37,37 @@ _MINUTES = {"mm": "{0:%M}", "m": "{0.minute}"}
 class _Section(NamedTuple):
     before: str
     after: str
-    percents: int
+    # Of ten, for percents and thousands.
+    power: int
     grouped: bool
     least_digits: int
     least_decimals: int
-    most_decimals: int
+    # What it is rounded to. None: it has no digits.
+    unit: Decimal | None
 
 
 def formatted(text: str | None, kind: str, code: str | None) -> str:
-    if text is None:
-        return ""
+    return formatter(kind, code)(text)
+
+
+@lru_cache(maxsize=256)
+def formatter(kind: str, code: str | None) -> Callable[[str | None], str]:
+    """For a whole column, so that its format is read once."""
     if kind in NUMBERS:
-        value = Decimal(text)
-        return (code and _number(value, code)) or _plain_number(text, value, kind)
+        sections = _sections(code) if code else None
+
+        def number(text: str | None) -> str:
+            if text is None:
+                return ""
+            value = Decimal(text)
+            shown = _number(value, sections) if sections else None
+            return _plain_number(text, value, kind) if shown is None else shown
+
+        return number
     if code and kind in _MOMENTS:
-        return _moment(text, code) or text
-    return text
+        day = "1900-01-01 " if kind == "time" else ""
+        return lru_cache(maxsize=1024)(lambda text: "" if text is None else _moment(day + text, code) or text)
+    return lambda text: text or ""
 
 
 def _plain_number(text: str, value: Decimal, kind: str) -> str:
@@ -60,29 +77,39 @@ def _plain_number(text: str, value: Decimal, kind: str) -> str:
     if kind == "decimal":
         return f"{value:,f}"
     if value == 0 or SMALL_FLOAT <= abs(value) < HUGE_FLOAT:
-        return _number(value, FLOAT_FORMAT) or text
+        return _number(value, _sections(FLOAT_FORMAT)) or text
     return f"{float(value):.3g}"
 
 
-def _number(value: Decimal, code: str) -> str | None:
+def _number(value: Decimal, sections: tuple[_Section | None, ...]) -> str | None:
     if not value.is_finite():
         return None
     # Positive; negative; zero. A negative section supplies its own sign.
-    codes = code.split(";")
-    at = 1 if value < 0 and len(codes) > 1 else 2 if value == 0 and len(codes) > 2 else 0
-    if not (_section(codes[0]) and (section := _section(codes[at]))):
+    at = 1 if value < 0 and len(sections) > 1 else 2 if not value and len(sections) > 2 else 0
+    if not (sections[0] and (section := sections[at])):
         return None
-    size = _EXACT.scaleb(value.copy_abs(), 2 * section.percents)
-    size = _EXACT.quantize(size, Decimal(1).scaleb(-section.most_decimals))
-    whole, _, fraction = f"{size:{',' * section.grouped}f}".partition(".")
-    fraction = fraction.rstrip("0").ljust(section.least_decimals, "0")
-    digits = whole.zfill(0 if section.grouped else section.least_digits) + (f".{fraction}" if fraction else "")
+    before, after, power, grouped, least_digits, least_decimals, unit = section
+    if unit is None:
+        return before
+    size = _EXACT.quantize(_EXACT.scaleb(value, power) if power else value, unit).copy_abs()
+    whole, _, fraction = format(size, ",f" if grouped else "f").partition(".")
+    if len(fraction) > least_decimals:
+        fraction = fraction.rstrip("0").ljust(least_decimals, "0")
+    digits = (whole if grouped else whole.zfill(least_digits)) + (f".{fraction}" if fraction else "")
     # A section that marks a negative number by colour alone still needs a sign here.
-    signed = at == 1 and re.search(r"[-(]", section.before + section.after)
-    return "-" * (value < 0 and size != 0 and not signed) + section.before + digits + section.after
+    needs_sign = value < 0 and size and not (at == 1 and re.search(r"[-(]", before + after))
+    return ("-" if needs_sign else "") + before + digits + after
 
 
 @lru_cache(maxsize=256)
+def _sections(code: str) -> tuple[_Section | None, ...]:
+    """Only zero may be shown as mere text, such as the dash of an accounting format."""
+    sections = [_section(each) for each in code.split(";")]
+    if len(sections) > 2 and (found := _TEXT.fullmatch(code.split(";")[2][:60])):
+        sections[2] = _Section("".join(map("".join, _LITERAL.findall(found[0]))), "", 0, False, 0, 0, None)
+    return tuple(sections)
+
+
 def _section(code: str) -> _Section | None:
     if len(code) > 60 or not (found := _NUMBER.fullmatch(code)):
         return None
@@ -91,11 +118,11 @@ def _section(code: str) -> _Section | None:
     return _Section(
         "".join(map("".join, before)),
         "".join(map("".join, after)),
-        sum(bare == "%" for *_, bare in before + after),
+        2 * sum(bare == "%" for *_, bare in before + after) - 3 * len(found["thousands"]),
         "," in whole,
         whole.count("0"),
         fraction.count("0"),
-        len(fraction),
+        Decimal(1).scaleb(-len(fraction)),
     )
 
 

@@ -44,6 +44,10 @@ class SeveralFormats(Format):
     def form_for(self, key: str) -> list[object]:
         return [each.form_for(key) for each in self._formats.values()]
 
+    def close(self) -> None:
+        for each in self._formats.values():
+            each.close()
+
     def files(self, sheets: Sequence[BuiltSheet], key: str) -> list[PlannedFile]:
         return [
             file._replace(ending=file.ending or ending)

@@ -1,0 +1,88 @@
+"""Finds the page, type size and column widths at which a table can be read. Lengths are in ems of its type."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# Between the table's edge and its text, and the least between two columns.
+INSET, _GAP = 0.6, 1.3
+# A text column is not squeezed below these: the first while a wider page may still help.
+_COMFORTABLE, _TIGHT = 20.0, 11.0
+# Longer words are broken. A number this long has about 50 digits.
+_LONGEST_WORD, _LONGEST_NUMBER = 18.0, 36.0
+_SIZES = (8.5, 8.0, 7.5)
+
+
+class Need(NamedTuple):
+    """What a column needs: for its widest value and its heading, each on one line, and for its widest word."""
+
+    value: float
+    heading: float
+    word: float
+    wraps: bool
+
+    def at_least(self, text_width: float) -> float:
+        value = min(self.value, text_width if self.wraps else _LONGEST_NUMBER)
+        # So that a long heading over short values does not become a tower.
+        return max(value, min(self.word, _LONGEST_WORD), min(self.heading / 3, _TIGHT), 1.0)
+
+
+class Band(NamedTuple):
+    """The columns that stand side by side."""
+
+    columns: list[int]
+    widths: list[float]
+    gap: float
+
+
+class Fit(NamedTuple):
+    # Which of the offered widths.
+    page: int
+    size: float
+    bands: list[Band]
+
+
+def fit(needs: Sequence[Need], pages: Sequence[float]) -> Fit | None:
+    """With all columns side by side. `pages` are the widths in points to choose from, narrowest first."""
+    squeezes = [(page, float("inf"), _SIZES) for page in range(len(pages))]
+    squeezes += [(page, _COMFORTABLE, _SIZES[1:]) for page in range(len(pages))]
+    # Wrapping a long text is better than turning the page.
+    squeezes.sort(key=lambda squeeze: squeeze[0])
+    for page, text_width, sizes in [*squeezes, (len(pages) - 1, _TIGHT, _SIZES[-1:])]:
+        least = [need.at_least(text_width) for need in needs]
+        for size in sizes:
+            if _span(least) <= pages[page] / size:
+                return Fit(page, size, [_band(list(range(len(needs))), needs, least, pages[page] / size)])
+    return None
+
+
+def fit_in_bands(needs: Sequence[Need], pages: Sequence[float]) -> Fit:
+    """Each band repeats the first column, which numbers the rows, and the second if there is room."""
+    size = _SIZES[-1]
+    room = pages[-1] / size
+    least = [need.at_least(_TIGHT) for need in needs]
+    repeated = [0, 1] if _span([*least[:2], max(least)]) <= room else [0]
+    groups = [list(repeated)]
+    for at in range(len(repeated), len(needs)):
+        if len(groups[-1]) > len(repeated) and _span([least[each] for each in [*groups[-1], at]]) > room:
+            groups.append(list(repeated))
+        groups[-1].append(at)
+    return Fit(len(pages) - 1, size, [_band(group, needs, least, room) for group in groups])
+
+
+def _span(widths: Sequence[float]) -> float:
+    return sum(widths) + _GAP * (len(widths) - 1) + 2 * INSET
+
+
+def _band(columns: list[int], needs: Sequence[Need], least: Sequence[float], room: float) -> Band:
+    """Spare room goes to wrapped values, then to wrapped headings, and then between the columns."""
+    widths = [least[at] for at in columns]
+    for wanted in ([needs[at].value for at in columns], [needs[at].heading for at in columns]):
+        spare = max(room - _span(widths), 0)
+        lacking = sorted((want - widths[at], at) for at, want in enumerate(wanted) if want > widths[at])
+        for served, (lack, at) in enumerate(lacking):
+            given = min(lack, spare / (len(lacking) - served))
+            widths[at] += given
+            spare -= given
+    if len(widths) == 1:
+        return Band(columns, [room - 2 * INSET], 0)
+    return Band(columns, widths, _GAP + (room - _span(widths)) / (len(widths) - 1))
