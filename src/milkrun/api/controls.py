@@ -85,7 +85,8 @@ class Controls(Steering):
             if (action.kind, action.target, action.outcome) == ("resend", target, "started"):
                 raise UsageError(f"{action.person} has asked for this already, and it is being sent")
         audience = Audience.of(Sender(self._resources, pipeline, Observer(), Stop()).recipients(run, asked.selection()))
-        _require_confirmation(audience, confirmed)
+        if who != "ask again":  # That mails only the approvers.
+            _require_confirmation(audience, confirmed)
         asked.at_most = audience.deliveries
         self._queue(run, run.at, "resend", asked, "resend", target)
 

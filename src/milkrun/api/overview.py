@@ -19,7 +19,9 @@ from milkrun.resources import Resources
 from milkrun.runner.identity import in_utc
 from milkrun.runner.recovery import close_all_dead_runs
 from milkrun.runner.status import PipelineStatus, StatusNote, StatusReader, statuses_of
+from milkrun.runner.unapproved import expire_overdue
 from milkrun.state.actions import ActionRecord
+from milkrun.state.approvals import Approval
 from milkrun.state.deliveries import Delivery
 from milkrun.state.logs import LogLine
 from milkrun.state.reports import Build, ReportKey, StoredMessage, UpstreamTask, Version
@@ -81,6 +83,7 @@ class Overview:
         self._state = resources.state
         self.zone = ZoneInfo(resources.environment.timezone)
         close_all_dead_runs(self._state)
+        expire_overdue(resources, clock.now())
         self.search = DeliveryFinder(self._state)
 
     def pipelines(self) -> list[PipelineSummary]:
@@ -152,6 +155,14 @@ class Overview:
 
     def deliveries(self, run: RunRecord) -> list[Delivery]:
         return self._state.deliveries.of_run(run.run_key)
+
+    def approvals(self, run: RunRecord) -> list[Approval]:
+        """Its requests for approval; of each report, the oldest first."""
+        return self._state.approvals.of_run(run.run_key)
+
+    def approvals_behind(self, deliveries: list[Delivery]) -> list[Approval | None]:
+        """For each delivery, the approval of its version, if it had one."""
+        return self._state.approvals.behind(deliveries)
 
     def versions(self, run: RunRecord) -> list[StoredVersion]:
         """Of each report, the oldest first."""

@@ -24,11 +24,13 @@ from milkrun.state.store import last_used_state
 from milkrun.tasks.context import RunOptions
 
 if TYPE_CHECKING:
+    from milkrun.api.approvals import Answering
     from milkrun.api.contract.examine import ContractReport
     from milkrun.api.controls import Controls
     from milkrun.api.doctor import Diagnosis
     from milkrun.api.overview import Overview
     from milkrun.runner.send import SendResult
+    from milkrun.state.approvals import Approval
     from milkrun.tasks.context import TaskResult
 
 
@@ -112,6 +114,7 @@ class Project(Workspace):
         unknown: bool = False,
         changed: bool = False,
         everybody: bool = False,
+        ask_again: bool = False,
     ) -> SendResult:
         """Sends the stored versions of a run's reports: by default, those that have not gone out. It runs no task."""
         from milkrun.runner import send
@@ -119,10 +122,45 @@ class Project(Workspace):
         environment = self.environment()
         found = find_pipeline(environment, pipeline)
         overrides = overrides_of(found, params or {}, as_date(start), as_date(end))
-        selection = send.selection_of(_names(to), unknown=unknown, changed=changed, everybody=everybody)
+        selection = send.selection_of(
+            _names(to), unknown=unknown, changed=changed, everybody=everybody, ask_again=ask_again
+        )
         with Resources(environment) as resources:
             run = send.find_run(resources, found, as_date(date), as_time(at), overrides)
             return send.Sender(resources, found, self.observer, self.stop).send(run, selection, _names(tasks))
+
+    def approve(
+        self,
+        pipeline: str,
+        *,
+        date: Day | None = None,
+        at: Moment | None = None,
+        start: Day | None = None,
+        end: Day | None = None,
+        params: Mapping[str, Any] | None = None,
+        tasks: Sequence[str] = (),
+        request: str | None = None,
+    ) -> SendResult:
+        """Approves the run's report that is waiting for it, in the name of this account, and sends what was built."""
+        with self._answering(pipeline, date, at, start, end, params) as answering:
+            return answering.approve(_names(tasks), request)
+
+    def reject(
+        self,
+        pipeline: str,
+        *,
+        reason: str,
+        date: Day | None = None,
+        at: Moment | None = None,
+        start: Day | None = None,
+        end: Day | None = None,
+        params: Mapping[str, Any] | None = None,
+        tasks: Sequence[str] = (),
+        request: str | None = None,
+    ) -> list[Approval]:
+        """Rejects it instead, and tells the owner. Returns the requests that were rejected."""
+        with self._answering(pipeline, date, at, start, end, params) as answering:
+            return answering.reject(_names(tasks), request, reason)
 
     def plan(
         self,
@@ -232,6 +270,26 @@ class Project(Workspace):
             if (state := last_used_state(bare.work_folder)) is None and not (state := bare.state):
                 raise
             return bare._replace(state=state)
+
+    @contextmanager
+    def _answering(
+        self,
+        name: str,
+        date: Day | None,
+        at: Moment | None,
+        start: Day | None,
+        end: Day | None,
+        params: Mapping[str, Any] | None,
+    ) -> Iterator[Answering]:
+        from milkrun.api.approvals import Answering
+        from milkrun.runner.send import find_run
+
+        environment = self.environment()
+        pipeline = find_pipeline(environment, name)
+        overrides = overrides_of(pipeline, params or {}, as_date(start), as_date(end))
+        with Resources(environment) as resources:
+            run = find_run(resources, pipeline, as_date(date), as_time(at), overrides)
+            yield Answering(resources, pipeline, run, self.observer, self.stop)
 
     @contextmanager
     def _requests(self, name: str, options: RunOptions) -> Iterator[Entrances]:

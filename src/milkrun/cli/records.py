@@ -67,6 +67,11 @@ def history(call: Call, pipeline: str | None, date: str | None, limit: int, snow
                     [
                         *(f"{name}={value}" for name, value in run.overrides.items()),
                         *filter(None, [run.error]),
+                        *{
+                            f"{each.task} awaits approval"
+                            for each in overview.approvals(run)
+                            if each.status == "waiting"
+                        },
                     ],
                 )
                 for run in runs
@@ -104,11 +109,13 @@ def deliveries(
         histories = [
             {"history": overview.search.attempts(each)} if is_search and call.as_json else {} for each in found
         ]
+        approvals = overview.approvals_behind(found)
     if call.as_json:
         call.print_json(
             [
                 {"pipeline": each.pipeline, "run_id": each.run_id, **asdict(each), **history}
-                for each, history in zip(found, histories, strict=True)
+                | ({"approved_by": approval.decided_by, "approved_at": approval.decided_at} if approval else {})
+                for each, history, approval in zip(found, histories, approvals, strict=True)
             ]
         )
     else:
@@ -116,9 +123,10 @@ def deliveries(
             (
                 *(each.pipeline, each.run_id, " ".join(filter(None, [each.task, each.item, each.burst_key]))),
                 *(each.address, each.channel, each.version, delivery_status(each)),
-                *(_shown_time(each.updated_at, overview.zone), each.detail),
+                _shown_time(each.updated_at, overview.zone),
+                "; ".join(filter(None, [each.detail, approval.in_words(overview.zone) if approval else ""])),
             )
-            for each in found
+            for each, approval in zip(found, approvals, strict=True)
         ]
         print_table(["pipeline", "run", "report", "to", "channel", "version", "status", "when", "detail"], rows)
     if not is_search:

@@ -69,7 +69,7 @@ def finish(call: Call, result: RunResult, *, preview: bool = False) -> int:
                 call.observer.note(task.task, task.error.partition("\n")[2])
     else:
         print_summary(result, preview=preview)
-    return 0 if result.succeeded else FAILED
+    return 0 if result.succeeded or result.only_awaits_approval else FAILED
 
 
 @command()
@@ -142,7 +142,7 @@ def backfill(call: Call, pipeline: str, first: str | None, last: str | None, **w
     if not (which["undelivered"] or (first and last)):
         raise click.UsageError("give --from and --to, or --undelivered")
     results = call.project.backfill(pipeline, first, last, **which)
-    failed = [result for result in results if not result.succeeded]
+    failed = [result for result in results if not (result.succeeded or result.only_awaits_approval)]
     if call.as_json:
         runs = [result.as_json() for result in results]
         call.print_json({"status": "failed" if failed or call.stop.reason else "succeeded", "runs": runs})
@@ -150,7 +150,8 @@ def backfill(call: Call, pipeline: str, first: str | None, last: str | None, **w
         for result in results:
             print_summary(result) if result in failed else click.echo(closing_line(result))
         dates = f" from {first} to {last}" if first and last else ""
-        withheld = sum(each.status == "withheld" for result in results for each in result.deliveries)
+        deliveries = [each for result in results for each in result.deliveries]
+        withheld = sum(each.status == "withheld" and not each.follows_approval for each in deliveries)
         click.echo(
             f"\n{count(len(results), 'run')}{dates}, {len(failed):,} failed"
             + (f"; stopped early: {call.stop.reason}" if call.stop.reason else "")

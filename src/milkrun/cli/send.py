@@ -28,6 +28,7 @@ from milkrun.cli.summary import print_send_summary
 @click.option("--unknown", is_flag=True, help="Again, to those whose delivery is unknown.")
 @click.option("--changed", is_flag=True, help="The newest version, as a correction, to those who have an older one.")
 @click.option("--all", "everybody", is_flag=True, help="The newest version, to everybody.")
+@click.option("--ask-again", is_flag=True, help="Make a new request for approval, also after a rejection or expiry.")
 def send(call: Call, pipeline: str, **which: Any) -> int:
     """Send the stored reports of a run of PIPELINE that have not gone out yet.
 

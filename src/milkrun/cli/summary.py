@@ -65,6 +65,8 @@ def print_send_summary(result: "SendResult") -> None:
     _section(coloured("failed", "Not sent"), (result.error or "").splitlines())
     _section(coloured("held", "Warnings"), result.warnings)
     _print_deliveries(result.pipeline, result.deliveries, result.started_at)
+    approved = (each for each in result.approvals if each.status == "approved")
+    _section("Approved", _first([f"{each.report}: by {each.decided_by}" for each in approved], _LISTED, "approvals"))
     _section("Next", result.next_steps)
     verdict = click.style(coloured(result.status), bold=True)
     outcome = f"{count(result.sent, 'delivery', 'deliveries')} made" if result.sent else "nothing went out"
@@ -87,6 +89,8 @@ def closing_line(result: RunResult) -> str:
     verdict = click.style(coloured(result.status), bold=True)
     run = f"{result.pipeline} {result.run_id}"
     outcome = f"{verdict} in {Duration(result.seconds)} (tasks: {tally}){billed}"
+    if any(each.status == "waiting" for each in result.approvals):
+        outcome += f"; {coloured('held', 'waiting for approval')}"
     if result.run_status != result.status:
         what = "the resend" if hidden_error else "the chosen tasks"
         return f"{what} {outcome}{hidden_error}; {run} as a whole is {coloured(result.run_status)}"

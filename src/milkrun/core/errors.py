@@ -38,6 +38,14 @@ class Suspended(Stopped):
     """A suspension has taken effect in the middle of a task."""
 
 
+class AwaitingApproval(Suspended):
+    """A report has asked for approval, and the tasks after it must wait for the answer."""
+
+    def __init__(self, message: str, warnings: list[str], details: dict[str, Any]) -> None:
+        super().__init__(message, details=details | {"awaits_approval": True})
+        self.warnings = warnings
+
+
 class Problem(NamedTuple):
     file: str
     line: int

@@ -62,7 +62,7 @@ class Run(NamedTuple):
 
         words = ["milkrun", command, self.pipeline]
         words += ["--date", text_of(self.date)] if self.only_run_of_its_date else ["--at", text_of(self.local_time)]
-        overrides = self.overrides if command in ("run", "retry", "send") else {}
+        overrides = self.overrides if command in ("run", "retry", "send", "approve", "reject") else {}
         for key in sorted(overrides, key=lambda key: (key != "start", key)):
             name = key.removeprefix(PARAM_PREFIX)
             words += [f"--{key}", overrides[key]] if name == key else ["--param", f"{name}={overrides[key]}"]

@@ -9,6 +9,7 @@ from milkrun.core.run import Run
 from milkrun.core.stop import Stop
 from milkrun.resources import Resources
 from milkrun.stages.base import Stage
+from milkrun.state.approvals import ApprovalTerms
 
 
 class SendContext(NamedTuple):
@@ -22,6 +23,8 @@ class SendContext(NamedTuple):
     check_controls: Callable[[], None]
     # Sending adds a warning for each link that ends before its lifetime is over.
     short_links: list[str]
+    # Gives what the report has under `approve` today. It takes the stored terms, for names that only a run knows.
+    approval_terms: Callable[[ApprovalTerms | None], ApprovalTerms | None]
     # What the report's drops have under `encrypt` today, whatever they had when it was built.
     keys_by_stage: Mapping[str, list[str]] = {}
 

@@ -11,11 +11,11 @@ from milkrun.state.sent_messages import SentFile, SentMessage
 
 # A server's reply may quote the message, and with it a signed link.
 _SIGNATURE = re.compile(r"\b(signature|sig|security-token)=[^\s&\"']+", re.IGNORECASE)
-_SERVED = re.compile(r"/files/[\w.-]{40,}")
+_SERVED = re.compile(r"(/files/|/approvals/)[\w.-]{40,}")
 
 
 def without_signatures(reply: str) -> str:
-    return _SERVED.sub("/files/***", _SIGNATURE.sub(r"\1=***", reply))
+    return _SERVED.sub(r"\1***", _SIGNATURE.sub(r"\1=***", reply))
 
 
 def copy_of(message: Message, heading: Heading, *, is_drop: bool) -> SentMessage:

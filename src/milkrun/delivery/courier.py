@@ -20,6 +20,8 @@ from milkrun.delivery.copies import without_signatures
 from milkrun.delivery.message import Message
 from milkrun.state.deliveries import ClaimLost
 
+# A deferral is routine in mail, so it gets a few more tries whatever the task's `retries`.
+PAUSES_BEFORE_ANOTHER_TRY = (1, 3)
 # What a store knows a recipient by.
 Key = TypeVar("Key")
 

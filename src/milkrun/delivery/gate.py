@@ -5,10 +5,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
-from datetime import datetime, timedelta, tzinfo
+from collections.abc import Mapping
+from datetime import timedelta
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -17,14 +17,18 @@ from milkrun.core import clock
 from milkrun.core.errors import MilkrunError, Stopped
 from milkrun.core.redaction import redact
 from milkrun.core.text import some
+from milkrun.delivery.answers import expire_if_due, mark_deliveries
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
-from milkrun.delivery.envelope import Envelope, Parcel
+from milkrun.delivery.envelope import Envelope
 from milkrun.delivery.message import StoredFile
-from milkrun.state.approvals import Approval, ApprovalItem, ApprovalStatus, ApprovalTerms, Approver
-from milkrun.state.deliveries import AFTER_APPROVAL, HANDED_OVER, Due, Recipient, address_hash, diversion_of
-from milkrun.state.reports import StoredMessage, StoredReport, Version
-from milkrun.state.store import State
+from milkrun.stages.base import Stage
+from milkrun.state.approvals import Approval, ApprovalItem, ApprovalTerms, Approver
+from milkrun.state.deliveries import Recipient, diversion_of
+from milkrun.state.reports import ReportFile, StoredMessage, StoredReport, Version
+
+if TYPE_CHECKING:
+    from milkrun.delivery.recipients import Parcel
 
 
 class Holdup(NamedTuple):
@@ -38,53 +42,31 @@ class Holdup(NamedTuple):
     retryable: bool = False
 
 
-def message_digest(message: StoredMessage) -> str:
-    return _hash(message)
+def _item(who: Recipient, version: Version, envelope: Envelope, corrects: bool) -> ApprovalItem:
+    # Neither the version's number nor its place counts, so a rebuild that gives the same bytes keeps its approval.
+    files = [(file.sent_as or file.name, file.size, file.sha256) for file in version.files]
+    # The stored message holds an address from a variable only by the variable's name.
+    seal = _hash([who, envelope.addressees, message := _hash(envelope.message), version.contents, files])
+    shown = redact(envelope.address.address)
+    return ApprovalItem(*who, shown, version.number, version.contents, message, seal, int(corrects))
+
+
+def message_for(report: StoredReport, item: ApprovalItem) -> StoredMessage:
+    built = report.messages[item.burst_key, item.version]
+    return next(each for messages in reversed(built) for each in messages if _hash(each) == item.message)
+
+
+def require_unchanged(stage: Stage, file: ReportFile) -> None:
+    with stage.open(file.path) as source:
+        digest, size = hashlib.sha256(), 0
+        while chunk := source.read(1 << 20):
+            digest.update(chunk)
+            size += len(chunk)
+    StoredFile(file.name, file.size, stage, file.path, file.sha256).expect(size, digest.hexdigest())
 
 
 def _hash(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:32]
-
-
-def close_request(
-    state: State, approval: Approval, status: ApprovalStatus, zone: tzinfo, by: str = "", reason: str = ""
-) -> bool:
-    """Records the answer, or that none came in time. False if the request was no longer waiting."""
-    now = clock.now()
-    with state.transaction(durable=True):
-        if not state.approvals.close(approval, status, now, by, reason):
-            return False
-        if _mark(state, approval, state.approvals.items(approval), zone):
-            state.undelivered.add(approval.run_key)
-        if status != "approved":
-            state.approvals.tell_owner_at(approval, now)
-    return True
-
-
-def expire_if_due(state: State, approval: Approval, zone: tzinfo, now: datetime) -> Approval:
-    """Returns it as it stands afterwards."""
-    if approval.status == "waiting" and now > approval.expires_at:
-        close_request(state, approval, "expired", zone)
-        return state.approvals.get(approval.request) or approval
-    return approval
-
-
-def _mark(state: State, approval: Approval, items: Iterable[ApprovalItem], zone: tzinfo) -> int:
-    """Makes the deliveries say how their request stands. Returns how many they are.
-
-    Whoever has an earlier version keeps that record until the next is approved.
-    """
-    is_approved = approval.status == "approved"
-    detail = AFTER_APPROVAL if is_approved else approval.in_words(zone)
-    before = {each.recipient: each for each in state.deliveries.of_report(approval.report)}
-    due = {
-        item.recipient: Due(item.address, item.version, "withheld", detail)
-        for item in items
-        if is_approved or item.recipient not in before or before[item.recipient].status not in HANDED_OVER
-    }
-    changed = {who: each for who, each in due.items() if who not in before or before[who].detail != detail}
-    state.deliveries.set_due(approval.report, changed)
-    return len(due)
 
 
 class Gate:
@@ -114,7 +96,7 @@ class Gate:
         if not terms:
             return None
         current = self._report.current
-        seals = (self._item(who, Parcel(current[who.burst_key], each, False)).seal for who, each in self._named.items())
+        seals = (_item(who, current[who.burst_key], each, False).seal for who, each in self._named.items())
         return replace(terms, build=build, basis=_hash(sorted(seals)))
 
     def follow_the_build(self) -> None:
@@ -132,12 +114,12 @@ class Gate:
                 self._state.undelivered.add(approval.run_key)  # Until the next request has gone out.
         self._records.unmark(self._report.key)
 
-    def split(self, parcels: Mapping[Recipient, Parcel]) -> tuple[dict[Recipient, Parcel], list[ApprovalItem]]:
+    def split(self, parcels: Mapping[Recipient, "Parcel"]) -> tuple[dict[Recipient, "Parcel"], list[ApprovalItem]]:
         """Those that may leave, and the others."""
         if not self.terms:
             return dict(parcels), []
         approved = self._records.approved_seals(self._report.key)
-        items = [self._item(who, parcel) for who, parcel in parcels.items()]
+        items = [_item(who, *parcel) for who, parcel in parcels.items()]
         free = {item.recipient: parcels[item.recipient] for item in items if item.seal in approved}
         return free, [item for item in items if item.seal not in approved]
 
@@ -147,8 +129,7 @@ class Gate:
             self._changed_files[version.key] = ""
             try:
                 for file in version.files:
-                    stage = self._context.stage(file.stage)
-                    StoredFile(file.name, file.size, stage, file.path, file.sha256).verify()
+                    require_unchanged(self._context.stage(file.stage), file)
             except MilkrunError as error:
                 if error.retryable or isinstance(error, Stopped):
                     raise
@@ -157,21 +138,22 @@ class Gate:
 
     def hold(self, items: list[ApprovalItem], *, asks_again: bool) -> Holdup:
         """Sees to it that the approvers have been asked about these, once."""
-        from milkrun.delivery.approval_request import ApprovalRequest
+        from milkrun.delivery.approval_request import ApprovalRequest  # It loads the rendering of mail.
 
         assert self.terms
         if strangers := [item.address for item in items if item.recipient not in self._named]:
             text = f"the report no longer goes to {some(strangers)}, and what is stored for them was never approved"
             return Holdup(text, is_failure=True)
         request = ApprovalRequest(self._context, self._channels, self._report, self.terms)
-        approvers = [Approver(redact(each.address), address_hash(each.address)) for each in request.addresses]
         with self._state.transaction():
-            approval = self._standing_request(items, approvers, asks_again)
+            approval = self._standing_request(items, request.approvers, asks_again)
         is_news = approval.status == "waiting" and request.send(approval)
         with self._state.transaction():  # The answer may have come by now.
             now = self._records.get(approval.request) or approval
             if now.has_left and now.status != "approved":
-                _mark(self._state, now, items if now.status != "waiting" else self._records.items(now), self._zone)
+                mark_deliveries(
+                    self._state, now, items if now.status != "waiting" else self._records.items(now), self._zone
+                )
         again = f"`{self._context.run.command_line('send')} --ask-again`"
         if approval.status != "waiting":
             advice = f"A report with other contents gets a new request; to ask about this one, use {again}"
@@ -221,13 +203,3 @@ class Gate:
             and {each.address_hash for each in approval.approvers} == {each.address_hash for each in approvers}
             and all(diversion_of(each.detail) in (None, diversion) for each in approval.approvers)
         )
-
-    def _item(self, who: Recipient, parcel: Parcel) -> ApprovalItem:
-        version, (address, addressees, stored), corrects = parcel
-        message = message_digest(stored)
-        # Neither the version's number nor its place counts, so a rebuild that gives the same bytes keeps its approval.
-        files = [(file.sent_as or file.name, file.size, file.sha256) for file in version.files]
-        # The message holds an address from a variable only by the variable's name.
-        seal = _hash([who, addressees, message, version.contents, files])
-        shown = redact(address.address)
-        return ApprovalItem(*who, shown, version.number, version.contents, message, seal, int(corrects))

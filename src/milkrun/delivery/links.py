@@ -1,4 +1,4 @@
-"""Signed links that `milkrun serve` answers, for stages that cannot sign their own, or none that last."""
+"""Signed links that `milkrun serve` answers: to approve a report, and to the files of a stage with no lasting links."""
 
 import hashlib
 import os
@@ -15,12 +15,15 @@ from milkrun.core.key_file import KEY_BYTES, create_key_file
 from milkrun.core.paths import explaining_read_only
 from milkrun.core.variables import expand, read_variable
 from milkrun.stages.base import Link
+from milkrun.state.approvals import Approval
 from milkrun.state.store import is_shared
 
 if TYPE_CHECKING:
     from itsdangerous import URLSafeSerializer
 
 _KEY_VARIABLE = "MILKRUN_LINK_KEY"
+# Part of the signature, so that neither kind of link can pass for the other.
+_FOR_APPROVAL = "/approval"
 
 
 class Grant(NamedTuple):
@@ -62,11 +65,36 @@ def read_grant(environment: Environment, signed: str) -> Grant | None:
     return None
 
 
-def _signer(environment: Environment) -> "URLSafeSerializer":
+class Invitation(NamedTuple):
+    """Who may answer which request for approval, and until when."""
+
+    request: str
+    address_hash: str
+    expires: int  # seconds since the epoch
+
+
+def approval_link(environment: Environment, approval: Approval, address_hash: str) -> str | None:
+    if not (base := base_url(environment)):
+        return None
+    _provide_key(environment)
+    invitation = Invitation(approval.request, address_hash, int(approval.expires_at.timestamp()) + 1)
+    return f"{base}/approvals/{_signer(environment, _FOR_APPROVAL).dumps(invitation)}"
+
+
+def read_invitation(environment: Environment, signed: str) -> Invitation | None:
+    """As `read_grant`."""
+    from itsdangerous import BadData
+
+    with suppress(BadData, FileNotFoundError):
+        return Invitation(*_signer(environment, _FOR_APPROVAL).loads(signed))
+    return None
+
+
+def _signer(environment: Environment, purpose: str = "") -> "URLSafeSerializer":
     from itsdangerous import URLSafeSerializer
 
     signing = {"digest_method": hashlib.sha256, "key_derivation": "hmac"}
-    return URLSafeSerializer(_key(environment), salt=environment.name, signer_kwargs=signing)
+    return URLSafeSerializer(_key(environment), salt=environment.name + purpose, signer_kwargs=signing)
 
 
 def _key(environment: Environment) -> bytes:

@@ -1,16 +1,16 @@
 """Decides, from the record alone, who is to get which version of a report."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from milkrun.config.model.channels import MailSettings
 from milkrun.core.errors import MilkrunError
 from milkrun.core.redaction import redact
 from milkrun.core.text import some
-from milkrun.delivery.channels.drop import DROP
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
 from milkrun.delivery.envelope import Envelope, envelopes_of
+from milkrun.delivery.gate import Gate
+from milkrun.delivery.seen_rows import is_same_channel
 from milkrun.state.deliveries import HANDED_OVER, Delivery, Due, Recipient, is_outdated
 from milkrun.state.reports import ReportKey, StoredReport, Version, VersionKey
 
@@ -29,6 +29,10 @@ class Selection(NamedTuple):
     only: tuple[str, ...] = ()
     # One delivery alone, whether or not it has gone. Its address need not be known.
     one: tuple[ReportKey, Recipient] | None = None
+    # If there are any, only those whom an approval of their report covers.
+    approved: Mapping[ReportKey, Collection[Recipient]] | None = None
+    # A request for approval that has gone out is made anew.
+    asks_again: bool = False
 
     @property
     def is_narrow(self) -> bool:
@@ -36,6 +40,9 @@ class Selection(NamedTuple):
 
     def admits(self, who: Recipient, shown: str) -> bool:
         return who == self.one[1] if self.one else not self.only or is_among(who, shown, self.only)
+
+    def names(self, who: Recipient, shown: str) -> bool:
+        return bool(self.one) or is_among(who, shown, self.addresses)
 
     @classmethod
     def of_resend(cls, resend: Collection[str]) -> "Selection":
@@ -67,6 +74,8 @@ class Parcel(NamedTuple):
     version: Version
     envelope: Envelope
     corrects: bool
+    # By its address, or by the button beside it.
+    is_asked_for: bool = False
 
 
 class RecipientList:
@@ -86,6 +95,7 @@ class RecipientList:
         self.named = {
             who: each for version in self._current.values() for who, each in self._envelopes_of(version).items()
         }
+        self.gate = Gate(context, channels, report, self.named)
 
     def _read_record(self) -> None:
         self.deliveries = {each.recipient: each for each in self._record.of_report(self.report.key)}
@@ -106,6 +116,7 @@ class RecipientList:
         `emptied` are the burst keys that `if_empty` has just left out.
         """
         with self._context.resources.state.transaction():
+            self.gate.follow_the_build()
             self._read_record()
             if self._received:
                 self._follow_channels()
@@ -121,7 +132,7 @@ class RecipientList:
         due, gone = {}, []
         for who, address in self._shown.items():
             earlier = self.deliveries.get(who)
-            if earlier and earlier.status in HANDED_OVER:
+            if earlier and (earlier.status in HANDED_OVER or (earlier.follows_approval and who in self.named)):
                 continue
             if who in self.named and (version := self._awaited(who)):
                 doubt = version.doubt if not earlier or earlier.status == "withheld" else ""
@@ -138,17 +149,11 @@ class RecipientList:
         return due, gone
 
     def _follow_channels(self) -> None:
-        """An address stays one recipient when its channel is renamed, or its mail leaves by another server."""
         environment = self._context.resources.environment
-
-        def is_same(old: str, new: str) -> bool:
-            is_gone = old not in environment.channels and old.removeprefix(DROP) not in environment.stages
-            return is_gone or all(isinstance(environment.channels.get(name), MailSettings) for name in (old, new))
-
         left = {who._replace(channel=""): who for who in self._received if who not in self.named}
         for who in self.named:
             old = left.get(who._replace(channel=""))
-            if old and who not in self.deliveries and is_same(old.channel, who.channel):
+            if old and who not in self.deliveries and is_same_channel(environment, old.channel, who.channel):
                 self._record.change_channel(self.report.key, left.pop(who._replace(channel="")), who.channel)
         disregard_diverted(self._context, self._channels, self.report.key)
         self._read_record()
@@ -170,19 +175,23 @@ class RecipientList:
         self._read_record()
         parcels = {}
         for who, address in self._shown.items():
-            if not selection.admits(who, address):
+            if not selection.admits(who, address) or (
+                selection.approved and who not in selection.approved[self.report.key]
+            ):
                 continue
             if version := self._selected(who, address, selection):
                 had = (self.report.versions[who.burst_key, number] for number in self._received.get(who, ()))
                 corrects = any(each.number < version.number and each.contents != version.contents for each in had)
-                parcels[who] = Parcel(version, self._envelope(who, address, version), corrects)
+                parcels[who] = Parcel(
+                    version, self._envelope(who, address, version), corrects, selection.names(who, address)
+                )
         return parcels
 
     def _selected(self, who: Recipient, address: str, selection: Selection) -> Version | None:
         again, earlier = selection.again, self.deliveries.get(who)
         if who in self.named and ("all" in again or ("changed" in again and self._is_outdated(who))):
             return self._current[who.burst_key]
-        is_asked_for = bool(selection.one) or is_among(who, address, set(again) - set(GROUPS))
+        is_asked_for = selection.names(who, address)
         if not earlier:
             return self._current[who.burst_key] if is_asked_for else None
         is_waiting = earlier.status not in HANDED_OVER and not earlier.is_held

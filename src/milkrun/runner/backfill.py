@@ -170,7 +170,7 @@ class Backfiller:
             status = result.status if result else record and record.status
             if not (result or was_begun):
                 progress.skipped += 1
-            elif status == "succeeded":
+            elif status == "succeeded" or (result and result.only_awaits_approval):
                 progress.succeeded += 1
             else:
                 progress.unsuccessful += 1
@@ -186,8 +186,12 @@ class Backfiller:
             tasks = self._state.runs.tasks(run.key)
             goes_on = record.status == "partial" or can_go_on(record, tasks, self._runner.footprints(run))
             return "unfinished" if goes_on else None
-        is_done = record.status == "succeeded"
+        # A run that waits for its approver is not built again unasked, which might void the request.
+        is_done = record.status == "succeeded" or (record.status == "partial" and self._awaits_approval(run))
         if request.options.send:
             is_sent = is_done and not self._state.undelivered.unsent_deliveries(run.key)
             is_done = is_sent or record.undelivered == "dismissed"
         return None if is_done and self._job.scope != "all" else "all"
+
+    def _awaits_approval(self, run: Run) -> bool:
+        return any(each.awaits_approval for each in self._state.runs.tasks(run.key))

@@ -13,7 +13,8 @@ UNFINISHED = ("failed", "cancelled", "partial", "held")
 
 def clear_failure(state: State, stored: StoredReport) -> None:
     """A task or row that had built its report, and lacked only these deliveries, has now succeeded."""
-    if any(each.status not in ("sent", "withheld") for each in state.deliveries.of_report(stored.key)):
+    deliveries = state.deliveries.of_report(stored.key)
+    if any(each.status not in ("sent", "withheld") or each.follows_approval for each in deliveries):
         return
     record = state.runs.task(*stored.key)
     if record and record.status in UNFINISHED and _had_built(record, stored):
@@ -24,7 +25,7 @@ def clear_failure_of_rows(state: State, run: Run, task: str) -> None:
     """A task with for_each has succeeded once all its rows have. One that was cut off never started some."""
     runs = state.runs
     record = runs.task(run.key, task)
-    if record and record.status == "failed" and record.ended_at:
+    if record and (record.status == "failed" or record.awaits_approval) and record.ended_at:
         rows = runs.items(run.key, task)
         if rows and all(row.status in ENDED_WELL for row in rows):
             runs.save_task(run.key, _succeeded(record))

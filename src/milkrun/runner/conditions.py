@@ -47,6 +47,8 @@ class Condition:
                 changes.save_token(self._key, self._fingerprint, self._token)  # Rebuilt with the same rows.
             enough = ("handled",) if context.options.send else ("handled", "built")
             self._is_news = not (last and last.fingerprint == self._fingerprint and last.progress in enough)
+            if last and last.fingerprint == self._fingerprint and _is_with_an_approver(context, last):
+                self._is_news = False
             self.why_false = "" if self._is_news or counts_as_changed else f"{table} has not changed"
             return
         sql = when.sql if isinstance(when, When) else when
@@ -68,6 +70,18 @@ class Condition:
         if context.footprint.all_writes and not context.task.check:  # What the task itself has changed is no news.
             change.fingerprint, change.token = _fingerprint(context, self._warehouse, self._key.table_name, change)
             changes.save(self._key, change)
+
+
+def _is_with_an_approver(context: TaskContext, change: Change) -> bool:
+    """Another run's report will carry it if it is approved. If that is refused or expires, the change counts again."""
+    if change.run_key == context.run.key or not context.pipeline:
+        return False
+    tasks = {context.name, *context.pipeline.graph.descendants(context.name)}
+    return any(
+        each.task in tasks and (each.task != context.name or context.item in ("", each.item))
+        for each in context.resources.state.approvals.of_run(change.run_key)
+        if each.status == "waiting" and each.has_left
+    )
 
 
 def advance_changes(state: State, pipeline: Pipeline) -> None:

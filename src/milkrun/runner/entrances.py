@@ -1,5 +1,6 @@
 """The ways to start a run: run, retry, backfill and the schedule. Each names a run and makes a request of it."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,9 +8,9 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from milkrun.config.pipelines import Pipeline
-from milkrun.core.errors import UsageError
+from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.observer import Observer
-from milkrun.core.run import Run
+from milkrun.core.run import ENDED_WELL, Run
 from milkrun.core.stop import Stop
 from milkrun.core.variables import SENDING_FORBIDDEN, sending_allowed
 from milkrun.resources import Resources
@@ -20,16 +21,18 @@ from milkrun.runner.controls import local_person
 from milkrun.runner.identity import period_in
 from milkrun.runner.plan import Extent, Request, extent_on_schedule
 from milkrun.runner.recovery import close_all_dead_runs
+from milkrun.runner.requests import RequestArguments
 from milkrun.runner.result import DryRun, RunResult
 from milkrun.runner.run import Runner
 from milkrun.runner.slots import Slot
+from milkrun.runner.undelivered import track_delivery
 from milkrun.runner.watch import ControlWatch
+from milkrun.state.approvals import Approval
 from milkrun.state.backfills import Backfill, BackfillScope
 from milkrun.state.runs import RunRecord
 from milkrun.tasks.context import RunOptions
 
 if TYPE_CHECKING:
-    from milkrun.delivery.recipients import Selection
     from milkrun.runner.send import Sender, SendResult
 
 
@@ -176,9 +179,37 @@ class Entrances:
             identity.refuse_early_sending(self.pipeline, run)
         return request
 
-    def resend(self, record: RunRecord, selection: "Selection", at_most: int | None) -> "SendResult":
+    def resend(self, record: RunRecord, asked: RequestArguments) -> "SendResult":
         run = identity.recorded_run(self.pipeline, self._environment, record)
-        return self._sender().send(run, selection, at_most=at_most)
+        if approval := self._state.approvals.get(asked.approval):
+            return self.after_approval(run, [approval])
+        return self._sender().send(run, asked.selection(), at_most=asked.at_most)
+
+    def after_approval(self, run: Run, approved: Sequence[Approval]) -> "SendResult":
+        """Sends what they cover, and then runs the tasks that were held for it."""
+        result = self._sender().send_approved(run, approved)
+        record = self._state.runs.get(run.key)
+        if not (record and record.status == "partial" and self._are_only_followers_left(run)):
+            return result
+        try:
+            rest = self.go_on(record, None)
+        except MilkrunError as error:
+            problem: str | None = f"the tasks after the report did not run: {error}"
+            Alerts(self._resources, self.pipeline, self._stop).tell(f"could not finish {run.id}", str(problem))
+        else:
+            result.run_status, result.next_steps = (rest.run_status, rest.next_steps) if rest else ("succeeded", [])
+            problem = rest.error and f"after the report, {rest.error}" if rest else None
+        if problem:
+            result.status, result.error = "failed", "\n".join(filter(None, [result.error, problem]))
+        track_delivery(self._state, self.pipeline, run.key, is_due=True)
+        return result
+
+    def _are_only_followers_left(self, run: Run) -> bool:
+        """Anything more is for `retry`, which may build a report again."""
+        asked = {each.task for each in self._state.approvals.of_run(run.key)} & self.pipeline.tasks.keys()
+        followers = self.pipeline.graph.descendants(*asked)
+        left = [each for each in self._state.runs.tasks(run.key) if each.status not in ENDED_WELL]
+        return all(each.status == "held" and each.task in followers and not each.awaits_approval for each in left)
 
     def on_schedule(self, at: datetime) -> None:
         run = self._run_at(at, {})

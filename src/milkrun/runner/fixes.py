@@ -7,10 +7,11 @@ from milkrun.config.pipelines import Pipeline
 from milkrun.core.redaction import redact
 from milkrun.core.run import Run
 from milkrun.runner.undelivered import sending_reports
+from milkrun.state.approvals import Approval
 from milkrun.state.runs import RunRecord, TaskRecord
 from milkrun.state.store import State
 
-FixKind = Literal["retry", "run", "reload", "build", "send", "resend unknown"]
+FixKind = Literal["retry", "run", "reload", "build", "send", "resend unknown", "ask again"]
 
 
 class Fix(NamedTuple):
@@ -26,6 +27,7 @@ class Fix(NamedTuple):
             "reload": ("run", f" --reload{withheld}"),
             "build": ("run", " --no-send"),
             "send": ("send", ""),
+            "ask again": ("send", " --ask-again"),
             "resend unknown": ("retry", " --resend unknown"),
         }[self.kind]
         return redact(run.command_line(command) + options)
@@ -38,6 +40,9 @@ def should_send(record: RunRecord) -> bool:
 
 def fixes_for(state: State, pipeline: Pipeline, record: RunRecord) -> list[Fix]:
     """The likeliest first."""
+    latest = {each.report: each for each in state.approvals.of_run(record.run_key)}.values()
+    if record.status in ("failed", "partial", "succeeded") and (fixes := _about_approval(state, record, latest)):
+        return fixes
     match record.status:
         case "failed":
             return _after_failure(state, pipeline, record.run_key)
@@ -61,6 +66,23 @@ def other_fixes(pipeline: Pipeline, record: RunRecord, suggested: Collection[Fix
         Fix("To look at the reports first", "build"): should_send(record) and bool(sending_reports(pipeline)),
     }
     return [fix for fix, applies in possible.items() if applies and all(fix.kind != each.kind for each in suggested)]
+
+
+def _about_approval(state: State, record: RunRecord, latest: Collection[Approval]) -> list[Fix]:
+    """Nothing if the run has any other trouble."""
+    if not (asking := {each.task: each for each in latest if each.status in ("waiting", "rejected", "expired")}):
+        return []
+    tasks = state.runs.tasks(record.run_key)
+    if any(each.status == "failed" and each.task not in asking for each in tasks):
+        return []
+    again = Fix("To ask about the same report again", "ask again")
+    if any(each.status != "waiting" for each in asking.values()):
+        has_unsent = state.undelivered.unsent_deliveries(record.run_key)
+        return [Fix("If you fix the data or the report", "run"), again] if has_unsent else []
+    approvers = [approver for each in asking.values() for approver in each.approvers]
+    if any(each.status in ("pending", "failed") for each in approvers):
+        return []
+    return [Fix("If the request for approval has not arrived", "ask again")]
 
 
 def _after_failure(state: State, pipeline: Pipeline, run_key: str) -> list[Fix]:

@@ -24,12 +24,14 @@ class RequestArguments(Struct, omit_defaults=True):
     send: bool | None = None
     reload: bool = False
     tasks: tuple[str, ...] = ()
-    # "unsent", or what --resend takes.
+    # "unsent", "ask again", or what --resend takes.
     resend: tuple[str, ...] = ()
     # One delivery: its task, for_each row, burst key, channel and the hash of its address.
     delivery: tuple[str, str, str, str, str] | None = None
     # The number of deliveries that the person has agreed to.
     at_most: int | None = None
+    # A request for approval, all of which is to be sent.
+    approval: str = ""
 
     @classmethod
     def of(cls, request: QueuedRequest) -> "RequestArguments":
@@ -40,7 +42,9 @@ class RequestArguments(Struct, omit_defaults=True):
 
         if self.delivery:
             return Selection(one=(ReportKey(self.run_key, *self.delivery[:2]), Recipient(*self.delivery[2:])))
-        return Selection(unsent=True) if self.resend == ("unsent",) else Selection.of_resend(self.resend)
+        if self.resend in (("unsent",), ("ask again",)):
+            return Selection(unsent=True, asks_again=self.resend != ("unsent",))
+        return Selection.of_resend(self.resend)
 
 
 def runnable_backfills(state: State) -> list[Backfill]:

@@ -6,10 +6,11 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from milkrun.core.run import Run, RunStatus
+from milkrun.core.run import ENDED_WELL, Run, RunStatus
 from milkrun.core.table_ids import shown_table
 from milkrun.core.text import plain
 from milkrun.runner.plan import Action, Plan, Request
+from milkrun.state.approvals import Approval
 from milkrun.state.deliveries import Delivery
 from milkrun.state.runs import TaskRecord
 
@@ -31,6 +32,8 @@ class RunResult(Struct, kw_only=True):
     # The rows of each task with for_each.
     rows: dict[str, list[TaskRecord]] = field(default_factory=dict)
     deliveries: list[Delivery] = field(default_factory=list)
+    # Its requests for approval.
+    approvals: list[Approval] = field(default_factory=list)
     # For a run that has failed: how to go on, as sentences.
     next_steps: list[str] = field(default_factory=list)
     # What the owner was told, or why they could not be.
@@ -53,6 +56,13 @@ class RunResult(Struct, kw_only=True):
     @property
     def succeeded(self) -> bool:
         return self.status == "succeeded"
+
+    @property
+    def only_awaits_approval(self) -> bool:
+        """It is partial for no other reason than that tasks are held until a report is approved."""
+        left = [task for task in self.tasks.values() if task.status not in ENDED_WELL]
+        reasons = {task.headline for task in left if task.awaits_approval}
+        return self.status == "partial" and all(task.status == "held" and task.headline in reasons for task in left)
 
     @property
     def bytes_billed(self) -> int | None:

@@ -31,6 +31,7 @@ from milkrun.runner.recovery import close_dead_runs
 from milkrun.runner.result import RunResult
 from milkrun.runner.slots import Slot
 from milkrun.runner.task_log import TaskLog
+from milkrun.runner.unapproved import tell_of_unapproved
 from milkrun.runner.undelivered import track_delivery
 from milkrun.runner.watch import ControlWatch
 from milkrun.state.reports import ReportKey
@@ -78,6 +79,8 @@ class Runner:
 
         with self._state.queue.take(name, scheduled_at, self._stop, say_waiting, self.watch.check_for_cancel):
             close_dead_runs(self._state, name)
+            for outcome in tell_of_unapproved(self._resources, self._stop, clock.now()):
+                self._observer.note("", outcome)
             shutil.rmtree(self._scratch, ignore_errors=True)
             yield
 
@@ -186,11 +189,14 @@ class Runner:
         status, error, tasks = self.record_outcome(run, ended, is_due=request.sends_everything)
         deliveries = state.deliveries.of_run(run.key)
         result = RunResult.of(run, status, error=error, started_at=started, tasks=tasks, deliveries=deliveries)
+        result.approvals = state.approvals.of_run(run.key)
         for name in tasks:
             if self._pipeline.tasks[name].for_each is not None:
                 result.rows[name] = state.runs.items(run.key, name)
         if status == "failed":
             result.next_steps = [f"Once it is fixed: {way_on}"] if way_on else self._next_steps(run)
+        elif any(each.status == "waiting" for each in result.approvals):
+            result.next_steps = [redact(f"It goes out once it is approved, as by: {run.command_line('approve')}")]
         alerts = Alerts(self._resources, self._pipeline, self._stop)
         alerts.after(run, result, of_recovery=request.tells_of_recovery)
         if request.counts_towards_suspension:

@@ -21,23 +21,24 @@ from milkrun.core.text import count, plain, some
 from milkrun.core.variables import SENDING_FORBIDDEN, sending_allowed
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.dispatch import Dispatch, describe_undelivered
-from milkrun.delivery.recipients import GROUPS, Parcel, RecipientList, Selection, is_among
+from milkrun.delivery.recipients import GROUPS, RecipientList, Selection, is_among
 from milkrun.resources import Resources
 from milkrun.runner import identity
 from milkrun.runner.alerts import Alerts
 from milkrun.runner.cleared_failures import UNFINISHED, clear_failure, clear_failure_of_rows
+from milkrun.runner.kept_back import keep_back, keep_from_removed, to_build
 from milkrun.runner.plan import Request
 from milkrun.runner.result import RunResult
 from milkrun.runner.run import Runner
 from milkrun.runner.task_log import TaskLog
 from milkrun.runner.undelivered import track_delivery
+from milkrun.state.approvals import Approval
 from milkrun.state.deliveries import Delivery, Recipient
-from milkrun.state.reports import ReportKey, StoredReport
+from milkrun.state.reports import ReportKey
 from milkrun.state.runs import TaskRecord
 from milkrun.tasks.context import TaskContext
-from milkrun.tasks.report.deliver import is_incomplete, send_context
+from milkrun.tasks.report.deliver import send_context
 from milkrun.tasks.report.legacy import REBUILD, with_messages
-from milkrun.tasks.report.messages import CurrentAddresses, send_digest
 
 _RUNS_OF_A_DAY = 100_000
 
@@ -58,6 +59,8 @@ class SendResult(Struct, kw_only=True):
     # The part of `error` that no delivery shows: why a report was not tried.
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # The run's requests for approval, as they stand afterwards.
+    approvals: list[Approval] = field(default_factory=list)
     next_steps: list[str] = field(default_factory=list)
 
     @property
@@ -69,12 +72,12 @@ class SendResult(Struct, kw_only=True):
         return json
 
 
-def selection_of(to: Sequence[str], *, unknown: bool, changed: bool, everybody: bool) -> Selection:
+def selection_of(to: Sequence[str], *, unknown: bool, changed: bool, everybody: bool, ask_again: bool) -> Selection:
     """Beside a group, `to` narrows it."""
     if wrong := [each for each in to if each in GROUPS]:
         raise UsageError(f"--to takes an address; did you mean --{wrong[0]}?")
     groups = tuple(word for word, given in (("unknown", unknown), ("changed", changed), ("all", everybody)) if given)
-    return Selection(unsent=not (to or groups), again=groups or tuple(to), only=tuple(to))
+    return Selection(unsent=not (to or groups), again=groups or tuple(to), only=tuple(to), asks_again=ask_again)
 
 
 def find_run(
@@ -124,7 +127,7 @@ class Sender:
         identity.refuse_early_sending(self._pipeline, run, "wait until it is")
         with self._runner.turn(run.at):
             if not (built := {key.task for key in self._reports(run)}):
-                raise UsageError(f"the run {run.id} has stored no report; build it first: {_to_build(run)}")
+                raise UsageError(f"the run {run.id} has stored no report; build it first: {to_build(run)}")
             for name in set(tasks) - built:
                 raise UsageError(f'the run {run.id} has stored no report "{name}"; {suggest(name, built)}')
             self.refuse_strangers(run, selection.only, tasks)
@@ -132,6 +135,22 @@ class Sender:
                 raise UsageError(f"it would now make {found:,} deliveries instead of {at_most:,}, so nothing was sent")
             reports = [selection.one[0]] if selection.one else self._reports(run, tasks)
             return self._send(run, reports, selection, tasks)
+
+    def send_approved(self, run: Run, approvals: Sequence[Approval]) -> SendResult:
+        """What is still unsent of all that they cover, and nothing else."""
+        covered = {each.report: {item.recipient for item in self._state.approvals.items(each)} for each in approvals}
+        with self._runner.turn(run.at):
+            result = self._send(run, list(covered), Selection(unsent=True, approved=covered), ())
+        terms = ((each, self._state.approvals.terms(each.report)) for each in approvals)
+        if result.succeeded and (
+            changed := [str(each.report) for each, now in terms if now and now.basis != each.basis]
+        ):
+            result.status = "failed"
+            result.error = redact(
+                f"{some(changed)} has changed since it was asked about, so this approval does not cover it; "
+                f"`{run.command_line('send')}` asks for a new one"
+            )
+        return result
 
     def recipients(self, run: Run, selection: Selection) -> list[Recipient]:
         """One for each delivery that `send` would make, at most."""
@@ -192,6 +211,7 @@ class Sender:
             seconds=round((clock.now() - sent.started_at).total_seconds(), 3),
             tasks={each.task: each for each in self._state.runs.tasks(run.key)},
             deliveries=self._state.deliveries.of_run(run.key),
+            approvals=sent.approvals,
             next_steps=sent.next_steps,
         )
         return _with_send(result, sent, request)
@@ -234,13 +254,13 @@ class Sender:
             result.status, result.error = "cancelled" if self._stop.reason else "failed", "\n".join(problems)
         record = self._state.runs.get(run.key)
         assert record
-        result.run_status = record.status
+        result.run_status, result.approvals = record.status, self._state.approvals.of_run(run.key)
         # Only ever for the better: what this send failed to deliver shows on the delivery alone.
         after = self._task_statuses(run)
         if result.sent and record.status in UNFINISHED and (after != before or set(after) <= ENDED_WELL):
             result.run_status = self._runner.record_outcome(run)[0]
             if result.run_status == "partial":
-                result.next_steps = [redact(f"For the tasks that were held: {run.command_line('retry')}")]
+                result.next_steps.append(redact(f"For the tasks that were held: {run.command_line('retry')}"))
         track_delivery(self._state, self._pipeline, run.key, is_due=bool(undelivered))
         return result
 
@@ -280,17 +300,17 @@ class Sender:
         if selection.is_narrow and not concerned():
             raise MilkrunError(f"its messages no longer go to {some(selection.only) or 'this address'}")
         parcels = recipients.select(selection)
-        if refusal := self._keep_back(run, stored, recipients, parcels, is_named):
+        if refusal := keep_back(context, self._pipeline, recipients, parcels, is_named):
             result.refusals.append(f"{key}: {refusal}")
         is_asked_by_name = is_named or selection.is_narrow
-        if not is_asked_by_name and (refusal := _keep_from_removed(context, channels, stored, parcels)):
+        if not is_asked_by_name and (refusal := keep_from_removed(context, channels, stored, parcels)):
             result.refusals.append(f"{key}: {refusal}")
         # Beforehand, so that the run is listed also if this process dies.
         if not selection.is_narrow and any(recipients.lacks(who, parcel) for who, parcel in parcels.items()):
             self._state.undelivered.add(run.key)
-        started = clock.now()
+        started, dispatch = clock.now(), Dispatch(sending, channels, recipients, parcels)
         try:
-            outcomes = Dispatch(sending, channels, key, parcels).deliver()
+            outcomes = dispatch.deliver()
         finally:  # What has left counts also if the rest is stopped.
             deliveries = concerned()
             tried = (each for each in deliveries if each.recipient in parcels and each.updated_at >= started)
@@ -300,6 +320,11 @@ class Sender:
             if sending.short_links:
                 result.warnings.append(warning := f"{key}: {sending.short_links[0]}")
                 self._short_links.append(warning)
+        if holdup := dispatch.ask_for_approval(selection):
+            if holdup.is_news:
+                result.next_steps.append(f"{key} is {holdup.text}")
+            else:
+                result.refusals.append(f"{key}: {holdup.text if holdup.is_failure else f'it is {holdup.text}'}")
         if outcomes:
             context.note(f"made {sent:,} of {count(len(outcomes), 'delivery', 'deliveries')} from the stored files")
         if sent:
@@ -308,63 +333,6 @@ class Sender:
             result.warnings += [f"{key}: {warning}" for warning in recipients.warnings()]
         # Whoever asks for all that is unsent must also hear of what is unknown.
         return describe_undelivered([each for each in concerned() if selection.unsent or each.recipient in outcomes])
-
-    def _keep_back(
-        self,
-        run: Run,
-        stored: StoredReport,
-        recipients: RecipientList,
-        parcels: dict[Recipient, Parcel],
-        is_named: bool,
-    ) -> str | None:
-        """Takes out of `parcels` what may not leave, and says why."""
-        task, anyway = stored.key.task, f"add --task {stored.key.task} to send it anyway"
-        if parcels and not is_named and task in self._state.suspensions.of(run.pipeline):
-            parcels.clear()
-            return f"the task is suspended; resume it, or {anyway}"
-        # What somebody has had can always go again.
-        if not (new := [who for who, parcel in parcels.items() if not recipients.was_delivered(parcel.version)]):
-            return None
-        if is_incomplete(self._state, run, stored):
-            reason = f"it was built before its period was over; build it again: {_to_build(run)}"
-        elif not is_named and (doubt := self._why_outdated(stored.key)):
-            reason = f"{doubt}; build it again ({_to_build(run)}), or {anyway}"
-        else:
-            return None
-        for who in new:
-            del parcels[who]
-        return reason
-
-    def _why_outdated(self, key: ReportKey) -> str | None:
-        """The version passed its own checks, but what has happened since may be why it should not go."""
-        if key.task not in self._pipeline.tasks:
-            return "the pipeline no longer has this task"
-        checks = self._pipeline.tasks_of_kind("check") & self._pipeline.graph.ancestors(key.task)
-        runs = self._state.runs
-        records = filter(None, (runs.task(key.run_key, name) for name in sorted(checks)))
-        if unpassed := [each.task for each in records if each.status not in ENDED_WELL]:
-            return f"since it was built, the run was started again and did not pass {some(unpassed)}"
-        if runs.task(key.run_key, key.task) and not runs.task(*key):
-            return "the run's latest attempt did not have this row"
-        return None
-
-
-def _keep_from_removed(
-    context: TaskContext, channels: Channels, stored: StoredReport, parcels: dict[Recipient, Parcel]
-) -> str | None:
-    """Takes out of `parcels` the addresses and channels that the pipeline has lost since the build, and says so."""
-    report = context.task.report
-    if not (parcels and report and stored.latest) or stored.latest.send_digest == send_digest(report):
-        return None
-    today = CurrentAddresses(context, channels)
-    removed = [parcels.pop(who).envelope for who in list(parcels) if not today.may_include(who)]
-    if not removed:
-        return None
-    names = some([f"{each.address.address} on {each.message.channel}" for each in removed])
-    return (
-        f'its "send" no longer names {names}; build it again ({_to_build(context.run)}), '
-        f"or add --task {context.name} to send it anyway"
-    )
 
 
 def _with_send(result: RunResult, sent: SendResult, request: Request) -> RunResult:
@@ -380,6 +348,8 @@ def _with_send(result: RunResult, sent: SendResult, request: Request) -> RunResu
         problem = sent.error
     elif not deliveries:
         problem = "--resend sent nothing, since these tasks have no deliveries in this run"
+    elif missed and any(each.status == "waiting" for each in result.approvals):
+        problem = redact(f"--resend sent nothing to {some(missed)}, since the report is waiting for approval")
     elif missed:
         problem = redact(f"--resend sent nothing to {some(missed)}, whom these reports do not address now")
     else:
@@ -389,7 +359,3 @@ def _with_send(result: RunResult, sent: SendResult, request: Request) -> RunResu
     elif sent.error:
         result.next_steps.append(f"Not resent: {problem}")
     return result
-
-
-def _to_build(run: Run) -> str:
-    return f"{run.command_line('run')} --no-send"

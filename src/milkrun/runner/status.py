@@ -16,6 +16,7 @@ from milkrun.core.schedule import Schedule
 from milkrun.core.text import count, some
 from milkrun.core.waiting import Waiting, short_time
 from milkrun.runner import identity
+from milkrun.state.approvals import Approval
 from milkrun.state.backfills import Backfill
 from milkrun.state.requests import QueuedRequest
 from milkrun.state.runs import RunRecord
@@ -26,7 +27,17 @@ from milkrun.state.waiting import WaitingTask
 
 # The most urgent first.
 Trouble = Literal[
-    "broken", "failed", "late", "blocked", "missed", "unsent", "cancelled", "partial", "suspended", "waiting"
+    "broken",
+    "failed",
+    "late",
+    "blocked",
+    "missed",
+    "unsent",
+    "cancelled",
+    "partial",
+    "suspended",
+    "waiting",
+    "unapproved",
 ]
 TROUBLES: tuple[str, ...] = get_args(Trouble)
 STATUSES = (*TROUBLES, "running", "queued", "succeeded", "new")
@@ -35,7 +46,7 @@ STATUSES = (*TROUBLES, "running", "queued", "succeeded", "new")
 _SCHEDULER_GRACE = timedelta(minutes=1)
 _RUNS_NAMED = 3
 
-T = TypeVar("T", RunRecord, QueuedRequest, Suspension, Backfill, WaitingTask, UndeliveredGroup)
+T = TypeVar("T", RunRecord, QueuedRequest, Suspension, Backfill, WaitingTask, UndeliveredGroup, Approval)
 
 
 class StatusNote(Struct):
@@ -96,6 +107,7 @@ class StatusReader:
         self._backfills = _by_pipeline(state.backfills.running())
         self._waiting = _by_pipeline(state.waiting.all())
         self._undelivered = _by_pipeline(state.undelivered.groups())
+        self._unapproved = _by_pipeline(state.approvals.waiting())
         self._followed = state.schedules.all()
         self._in_turn = state.queue.pipelines()
         self._working = sorted(self._running.keys() - self._waiting.keys())
@@ -120,6 +132,7 @@ class StatusReader:
             *(self._of_lateness(pipeline, due) if pipeline and schedule else ()),
             *self._of_work(name, zone, queued),
             *self._of_suspensions(name, found),
+            *self._of_approvals(name, zone),
         ]
         notes.sort(key=lambda note: STATUSES.index(note.status))
         next_run = None
@@ -202,6 +215,13 @@ class StatusReader:
             if not behind and len(others) >= self._environment.serve.max_runs:
                 behind = f", until one of {some(others)} has ended"
             yield StatusNote("queued", f"{count(len(queued), 'request is', 'requests are')} queued{behind}")
+
+    def _of_approvals(self, name: str, zone: ZoneInfo) -> Iterator[StatusNote]:
+        by_run = {each.run_id: each for each in self._unapproved[name]}
+        for run_id, first in by_run.items():
+            number = sum(each.run_id == run_id for each in self._unapproved[name])
+            what = f"{first.report} of the run {run_id}" + (f", like {number - 1:,} more," if number > 1 else "")
+            yield StatusNote("unapproved", f"{what} is {first.in_words(zone)}", run_id)
 
     def _of_suspensions(self, name: str, found: Pipeline | ProjectError | None) -> Iterator[StatusNote]:
         for _, task, reason, _ in self._suspensions[name]:

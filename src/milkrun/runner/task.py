@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from milkrun.core import clock
-from milkrun.core.errors import MilkrunError, Stopped, Suspended, describe
+from milkrun.core.errors import AwaitingApproval, MilkrunError, Stopped, Suspended, describe
 from milkrun.core.redaction import redact_all
 from milkrun.core.retry import with_retries
 from milkrun.core.run import ENDED_WELL
@@ -108,6 +108,7 @@ class TaskExecution:
             result = work()
         except Suspended as error:
             record.status, record.headline, details = "held", str(error), error.details
+            record.warnings = redact_all(error.warnings) if isinstance(error, AwaitingApproval) else []
         except Exception as error:
             record.status = "cancelled" if isinstance(error, Stopped) and context.stop.reason else "failed"
             record.error = describe(error)
@@ -202,12 +203,14 @@ def _summed_up(records: list[TaskRecord], kept: int) -> TaskResult:
         lines = [f"{record.item}: {record.error}" for record in failed[:20]]
         names = some([record.item for record in failed], 20)
         raise MilkrunError("\n".join([f"{len(failed):,} of {count(len(records), 'row')} failed: {names}", *lines]))
-    if held := next((record for record in records if record.status == "held"), None):
-        raise Suspended(held.headline)
+    warnings = [f"{record.item}: {warning}" for record in records for warning in record.warnings]
+    if held := sorted((record for record in records if record.status == "held"), key=lambda row: row.awaits_approval):
+        reason = held[0].headline
+        raise AwaitingApproval(reason, warnings, {}) if held[0].awaits_approval else Suspended(reason)
     skipped = sum(record.status == "skipped" for record in records)
     remarks = [f"{number:,} {what}" for number, what in ((skipped, "skipped"), (kept, "done earlier")) if number]
     return TaskResult(
         ", ".join([f"ran for {count(len(records), 'row')}", *remarks]),
-        warnings=[f"{record.item}: {warning}" for record in records for warning in record.warnings],
+        warnings=warnings,
         skipped=0 < skipped == len(records),
     )

@@ -28,6 +28,10 @@ def _has_delivered(state: State, pipeline: Pipeline, run_key: str) -> bool:
     if not (reports := sending_reports(pipeline)):
         return True
     record = state.runs.get(run_key)
-    skipped = {each.task for each in state.runs.tasks(run_key) if each.status == "skipped"}
+    tasks = state.runs.tasks(run_key)
+    skipped = {each.task for each in tasks if each.status == "skipped"}
+    # A report is not due while the time for its approval runs, nor are those after it.
+    asking = {each.task for each in tasks if each.awaits_approval} & reports
+    reports -= asking | pipeline.graph.descendants(*asking)
     is_built = (record and record.status == "succeeded") or reports <= {*state.runs.successes(run_key), *skipped}
     return bool(is_built) and not state.undelivered.unsent_deliveries(run_key)

@@ -21,8 +21,10 @@ DeliveryStatus = Literal["pending", "withheld", "sending", "sent", "failed", "un
 
 # The recipient has the report, or may have.
 HANDED_OVER = ("sending", "sent", "unknown")
+# How the detail of a withheld delivery begins while its report's approval decides about it.
+AWAITING_APPROVAL, NOT_APPROVED, AFTER_APPROVAL = "waiting for approval", "not approved", "approved, and not sent yet"
 # In SQL: a send would go to them. One that is withheld for a reason of its own, such as an empty report, is not.
-IS_WAITING = "(status IN ('pending', 'failed') OR status = 'withheld' AND detail = '')"
+IS_WAITING = f"(status IN ('pending', 'failed') OR status = 'withheld' AND detail IN ('', '{AFTER_APPROVAL}'))"
 
 # A message that left, but not for its recipient: it was written to an outbox, or redirected. Its detail says so.
 Diversion = Literal["written", "redirected"]
@@ -111,7 +113,16 @@ class Delivery(Struct):
     @property
     def is_held(self) -> bool:
         """Withheld for the reason in `detail`. It is sent only to someone who is asked for by name."""
-        return self.status == "withheld" and bool(self.detail)
+        return self.status == "withheld" and bool(self.detail) and not self.follows_approval
+
+    @property
+    def follows_approval(self) -> bool:
+        """Withheld, and `detail` says how the request for its approval stands."""
+        return self.status == "withheld" and self.detail.startswith((AWAITING_APPROVAL, NOT_APPROVED, AFTER_APPROVAL))
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.status == "withheld" and self.detail.startswith(AWAITING_APPROVAL)
 
 
 class Due(NamedTuple):

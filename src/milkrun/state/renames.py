@@ -13,8 +13,12 @@ _OF_A_REPORT = (
     "report_versions",
     "report_messages",
     "report_paths",
+    "report_rows",
     "deliveries",
     "delivery_attempts",
+    "approval_terms",
+    "approvals",
+    "approval_items",
 )
 
 
@@ -54,7 +58,8 @@ class Renames:
         """`new` has no versions."""
         database = self._database
         with database.transaction():
-            database.execute(f"DELETE FROM report_builds WHERE {OF_REPORT}", *new)
+            for table in ("report_builds", "approval_terms"):
+                database.execute(f"DELETE FROM {table} WHERE {OF_REPORT}", *new)
             # Such a delivery was withdrawn. Its attempts join those of the one that takes its place.
             database.execute(
                 f"""DELETE FROM deliveries WHERE {OF_REPORT} AND (burst_key, channel, address_hash) IN (

@@ -70,6 +70,11 @@ class TaskRecord(Struct):
         billed: int | None = self.details.get("bytes_billed")
         return billed
 
+    @property
+    def awaits_approval(self) -> bool:
+        """A report that is held, so that the tasks after it do not run before it has gone out."""
+        return self.status == "held" and bool(self.details.get("awaits_approval"))
+
 
 class Runs:
     def __init__(self, database: Database, environment: str) -> None:
@@ -132,6 +137,10 @@ class Runs:
         # A few at a time, so that no run waits for the state.
         while self._database.execute(f"DELETE FROM tasks WHERE run_key IN ({old})", self._environment, stamp(before)):
             pass
+
+    def fail_afterwards(self, run_key: str, error: str) -> None:
+        """Of a run that has ended."""
+        self._database.execute("UPDATE runs SET status = 'failed', error = ? WHERE run_key = ?", error, run_key)
 
     def finish(self, run_key: str, status: RunStatus, error: str | None) -> None:
         self._database.execute("DELETE FROM waiting_tasks WHERE run_key = ?", run_key)

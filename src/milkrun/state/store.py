@@ -15,6 +15,7 @@ from milkrun.core.variables import expand
 from milkrun.state import sqlite
 from milkrun.state.actions import Actions
 from milkrun.state.alerts import AlertRecords
+from milkrun.state.approvals import Approvals
 from milkrun.state.backfills import Backfills
 from milkrun.state.changes import Changes
 from milkrun.state.claims import Claim
@@ -30,6 +31,7 @@ from milkrun.state.logs import Logs
 from milkrun.state.move import move, refuse_if_moved
 from milkrun.state.queue import RunQueue
 from milkrun.state.renames import Renames
+from milkrun.state.report_rows import ReportRows
 from milkrun.state.reports import Reports
 from milkrun.state.requests import Requests
 from milkrun.state.runs import Runs
@@ -49,8 +51,10 @@ class State:
     def __init__(self, database: Database, locks: Locks, environment: str) -> None:
         self.runs = Runs(database, environment)
         self.reports = Reports(database, environment)
+        self.report_rows = ReportRows(database, environment)
         self.renames = Renames(database, environment)
         self.deliveries = Deliveries(database, environment)
+        self.approvals = Approvals(database, environment)
         self.delivery_history = DeliveryHistory(database, environment)
         self.delivery_search = DeliverySearch(database, environment)
         self.drop_receipts = DropReceipts(database, environment)

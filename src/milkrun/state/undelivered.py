@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from milkrun.core.run import RunStatus
 from milkrun.state.database import Database
-from milkrun.state.deliveries import IS_WAITING, DeliveryStatus
+from milkrun.state.deliveries import IS_WAITING, NOT_APPROVED, DeliveryStatus
 from milkrun.state.runs import RunRecord, run_records
 
 # As the index has it, or SQLite would not use that.
 _LISTED = "undelivered IN ('untold', 'told')"
-_UNSENT = f"({IS_WAITING} OR status = 'unknown')"
+_UNSENT = f"({IS_WAITING} OR status = 'unknown' OR status = 'withheld' AND detail LIKE '{NOT_APPROVED}%')"
 
 
 class UndeliveredGroup(NamedTuple):

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from milkrun.core.errors import MilkrunError, UsageError
-from milkrun.web import deliveries, downloads, metrics
+from milkrun.web import approvals, deliveries, downloads, metrics
 from milkrun.web.buttons import Buttons
 from milkrun.web.guard import Guard
 from milkrun.web.home import home_page
@@ -32,11 +32,14 @@ def application(site: Site, host: str, token: str | None) -> ASGIApp:
             Route("/pipelines/{pipeline}/runs/{run_id}/log", whole_log),
             Route("/pipelines/{pipeline}/runs/{run_id}/file", downloads.report_file),
             *deliveries.ROUTES,
+            *approvals.ROUTES,
             Route("/files/{signed}/{name}", downloads.linked_file),
             Route("/healthz", metrics.health),
             Route("/metrics", metrics.metrics),
             _asset("base.css", "text/css", "web/pages/templates/style.css"),
-            _asset("web.css", "text/css", *(f"web/static/{part}.css" for part in ("web", "task", "deliveries"))),
+            _asset(
+                "web.css", "text/css", *(f"web/static/{part}.css" for part in ("web", "task", "deliveries", "approval"))
+            ),
             _asset("live.js", "text/javascript", "web/static/live.js"),
         ],
         exception_handlers={HTTPException: _problem, MilkrunError: _problem},
@@ -51,13 +54,14 @@ def _asset(name: str, media_type: str, *sources: str) -> Route:
 
 
 def _problem(request: Request, error: Exception) -> Response:
-    is_visitor = request.scope["path"].startswith("/files/")
+    is_visitor = request.scope["path"].startswith(("/files/", "/approvals/"))
     if isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
     elif is_visitor:
         # The holder of a link is told nothing about stages and paths.
         logging.getLogger(__name__).error("cannot serve a link: %s", error)
-        status, message = 503, "The file cannot be read just now. Try later, or ask its sender."
+        what = "The file" if request.scope["path"].startswith("/files/") else "This request"
+        status, message = 503, f"{what} cannot be read just now. Try later, or ask its sender."
     else:
         status, message = 400 if isinstance(error, UsageError) else 503, with_buttons(str(error))
     pipeline = request.path_params.get("pipeline") if status != 404 else None

@@ -75,6 +75,7 @@ def delivery_page(request: Request) -> Response:
         delivery=delivery,
         version=history.versions(delivery.report, delivery.burst_key).get(delivery.version),
         attempts=history.attempts(delivery),
+        approval=site.state.approvals.behind([delivery])[0],
     )
 
 

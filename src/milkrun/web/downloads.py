@@ -20,7 +20,7 @@ from milkrun.web.render import bare_page
 from milkrun.web.site import site_of
 
 _CHUNK = 1 << 20
-_CHANGED = "This file was removed or changed after it was built."
+CHANGED = "This file was removed or changed after it was built."
 _COPY_IT_WHOLE = (
     "A mail program may have split it over two lines. Copy all of it, up to the end of the file's name, into the "
     "address bar. If that does not help, ask its sender for a new link."
@@ -34,7 +34,7 @@ def report_file(request: Request) -> Response:
     wanted = request.query_params.get("stage"), request.query_params.get("path")
     for file in (file for _, version in site.state.views.versions(run.run_key) for file in version.files):
         if (file.stage, file.path) == wanted:
-            return _Download(site.environment, file.stage, file.path, file.size)
+            return Download(site.environment, file.stage, file.path, file.size)
     raise HTTPException(404, "This run built no such file.")
 
 
@@ -52,7 +52,7 @@ def linked_file(request: Request) -> Response:
     ):
         # Not 200, or a program that fetches the link would take this page for the file.
         return bare_page("corrected.html", 409, file_name=name, at=at.astimezone(ZoneInfo(environment.timezone)))
-    return _Download(environment, grant.stage, grant.path, grant.size)
+    return Download(environment, grant.stage, grant.path, grant.size)
 
 
 def _cut_link(request: Request) -> Response:
@@ -62,21 +62,21 @@ def _cut_link(request: Request) -> Response:
 CUT_LINKS = [Route(path, _cut_link) for path in ("/files/", "/files/{signed}", "/files/{signed}/")]
 
 
-class _Download(StreamingResponse):
-    def __init__(self, environment: Environment, stage_name: str, path: str, size: int) -> None:
+class Download(StreamingResponse):
+    def __init__(self, environment: Environment, stage_name: str, path: str, size: int, name: str = "") -> None:
         with ExitStack() as stack:
             stage = stack.enter_context(Resources(environment)).stage(stage_name)
             stored = stage.stat(path)
             if not (stored and stage.is_same_size(stored.size, size)):
-                raise HTTPException(410, _CHANGED)
+                raise HTTPException(410, CHANGED)
             self._file = stack.enter_context(stage.open(path))
             # A listing's size may be rounded up, and so may `size`, if the warehouse wrote the file.
             length = self._file.seek(0, os.SEEK_END)
             if not stage.is_same_size(length, size):
-                raise HTTPException(410, _CHANGED)
+                raise HTTPException(410, CHANGED)
             self._file.seek(0)
             self._stack = stack.pop_all()
-        name = quote(path.rpartition("/")[2], safe="")
+        name = quote(name or path.rpartition("/")[2], safe="")
         headers = {"Content-Length": str(length), "Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         super().__init__(self._chunks(), headers=headers, media_type="application/octet-stream")
 

@@ -31,7 +31,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 # A link carries its own proof, and the others tell nothing about the project.
-_OPEN_TO_ALL = ("/files/", "/static/", "/healthz/")
+_OPEN_TO_ALL = ("/files/", "/approvals/", "/static/", "/healthz/")
 _SIGN_OUT = "/sign-out"
 _READING = ("GET", "HEAD")
 

@@ -19,13 +19,13 @@ from milkrun.web.site import here, person_of, site_of
 
 # Colour never carries a status alone.
 SIGNS = {
-    **dict.fromkeys(["succeeded", "passed", "sent"], "✓"),
-    **dict.fromkeys(["failed", "broken"], "✕"),
-    **dict.fromkeys(["waiting", "queued"], "…"),
+    **dict.fromkeys(["succeeded", "passed", "sent", "approved"], "✓"),
+    **dict.fromkeys(["failed", "broken", "rejected", "expired"], "✕"),
+    **dict.fromkeys(["waiting", "queued", "unapproved"], "…"),
     **dict.fromkeys(["running", "sending"], "▸"),
     **dict.fromkeys(["held", "suspended", "withheld", "blocked", "paused"], "‖"),
     **dict.fromkeys(["warned", "missed", "partial", "late", "unsent"], "!"),
-    **dict.fromkeys(["skipped", "cancelled"], "–"),
+    **dict.fromkeys(["skipped", "cancelled", "replaced"], "–"),
     "unknown": "?",
 }
 _UNREAD_SHOWN = 5

@@ -19,7 +19,7 @@ from milkrun.web.render import page
 from milkrun.web.site import PAGE_SIZE, page_from, page_of, rows_to_skip, site_of
 
 _UNDER_WAY = ("running", "waiting", "blocked")
-_SHOWN_FOR_A_RUN = ("late", "blocked", "waiting")
+_SHOWN_FOR_A_RUN = ("late", "blocked", "waiting", "unapproved")
 _ACTIONS_LISTED = 20
 
 
@@ -72,6 +72,7 @@ def run_page(request: Request) -> Response:
         chosen=chosen,
         items=page_of(request, "items", sorted(items, key=lambda item: item.status != "failed")),
         log=state.logs.of(run.run_key, chosen.task if chosen else None),
+        approvals=page_of(request, "approvals", state.approvals.of_run(run.run_key)[::-1]),
         files=files,
         has_several_versions=highest > 1,
         builds=_builds(state, files.rows),

@@ -11,6 +11,7 @@ BUTTONS: dict[FixKind, str] = {
     "build": "Run without sending",
     "send": "Send to those waiting",
     "resend unknown": "Resend to unknown",
+    "ask again": "Ask again",
 }
 EFFECTS: dict[FixKind, str] = {
     "retry": "It goes on from the tasks that did not succeed.",
@@ -20,6 +21,7 @@ EFFECTS: dict[FixKind, str] = {
     "build": "Every task runs again, and the reports are built and kept.",
     "send": "The stored files go out, and no task runs.",
     "resend unknown": "The stored files go to them once more.",
+    "ask again": "The approver gets a new request, and the earlier link stops working.",
 }
 # By the kind of an action.
 ACTION_NAMES = {"reload": BUTTONS["reload"], "build": BUTTONS["build"], "resend": "Send", "request": "A request"}
@@ -28,6 +30,8 @@ GROUP_NAMES = {
     "changed": "the correction",
     "unknown": "again to unknown",
     "all": "again to everybody",
+    "approved": "what was approved",
+    "ask again": "a new request for approval",
 }
 
 # With the options that name a run, as Run.command_line writes them.
@@ -45,6 +49,8 @@ _PHRASES = [
     (r"`milkrun send` with `--to ADDRESS` or `--all`", 'a delivery\'s "Send", or "Resend to everybody"'),
     (rf"`milkrun send{_ITS_RUN} --to ADDRESS`", 'the delivery\'s "Send"'),
     (rf"`milkrun send{_ITS_RUN} --changed`", '"Send the correction"'),
+    (rf"`milkrun send{_ITS_RUN} --ask-again`", '"Ask again"'),
+    (rf"`milkrun send{_ITS_RUN}`", '"Send to those waiting"'),
     (r"`milkrun send`", '"Resend"'),
     (rf"milkrun run{_ITS_RUN} --no-send", '"Run without sending"'),
     (rf"milkrun run{_ITS_RUN}", '"Run again"'),

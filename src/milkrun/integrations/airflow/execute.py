@@ -20,6 +20,7 @@ from milkrun.integrations.airflow.ticks import is_due
 from milkrun.integrations.airflow.trigger import trigger_of
 from milkrun.resources import Resources
 from milkrun.runner.notifier import Notifier
+from milkrun.state.deliveries import AWAITING_APPROVAL
 
 _NOT_DUE = "the pipeline's schedule has no time on this day"
 
@@ -83,7 +84,7 @@ class _Execution:
 
     def _finish(self) -> None:
         result = self._steps.finish()
-        if not result.succeeded:
+        if not (result.succeeded or result.only_awaits_approval):
             tasks = [task for task in result.tasks.values() if task.status not in ENDED_WELL]
             lines = [f"{task.task} {task.status}: {task.error or task.headline}" for task in tasks]
             raise MilkrunError("\n".join([f"the run {result.run_id}: {result.error or result.status}", *lines]))
@@ -97,7 +98,8 @@ class _Execution:
         # A trigger has no such parameters, since clearing a task would then send or load once more.
         if flag := re.search(r"--(resend|reload)\b", " ".join([record.error or "", *record.warnings])):
             self._log.note(name, f"{flag[0]} is given outside Airflow, to: {self._steps.run().command_line('run')}")
-        if record.status == "skipped":
+        # No worker waits for an approver: approving sends the report, and runs the tasks after it.
+        if record.status == "skipped" or (record.status == "held" and AWAITING_APPROVAL in record.headline):
             raise Skipped(record.headline)
         if record.status != "succeeded":
             raise MilkrunError(f"{record.task} {record.status}: {record.error or record.headline}")

@@ -31,6 +31,7 @@ _DATED = re.compile(
 )
 # From a template's first tag to its last, with the slashes that an empty value would swallow.
 _TAGS = re.compile(r"/?\{[{%#].*[}%#]\}/?", re.DOTALL)
+_NEEDS_APPROVAL = "its report needs approval, which only its run can ask for"
 _NO_SEND = 'its report has no "send"'
 
 
@@ -109,6 +110,9 @@ def _routes(
     if report.burst or is_driven or report.native or needs_a_run:
         if not could_be_named_so:
             return
+        if report.approve:
+            yield Route(name, [], {}, pipeline.zone, "", _NEEDS_APPROVAL)
+            return
         # The warehouse writes a native report, so a run cannot mark its files as its own.
         if report.native or not report.send:
             yield Route(name, [], {}, pipeline.zone, "", "its run mails a native report" if report.send else _NO_SEND)
@@ -137,6 +141,7 @@ def _routes(
             if report.send:
                 _refuse_if_early(pipeline, run)
             title, left_because = f"{layout.name}: {run.period}", "" if report.send else _NO_SEND
+            left_because = _NEEDS_APPROVAL if report.approve else left_because
             identity = f"{dated['folder']}{run.id}/{layout.path('', 1, sheet, part, extension[1:]).rpartition('/')[2]}"
             yield Route(layout.name, report.send, context.scope, run.zone, title, left_because, version, identity)
 

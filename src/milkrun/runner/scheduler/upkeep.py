@@ -15,6 +15,7 @@ from milkrun.runner.notifier import Notifier
 from milkrun.runner.recovery import close_all_dead_runs, close_dead_requests, end_backfill
 from milkrun.runner.requests import runnable_backfills
 from milkrun.runner.scheduler.catalog import ProjectFiles
+from milkrun.runner.unapproved import tell_of_unapproved
 from milkrun.state.store import State
 
 _SWEEP_EVERY = timedelta(seconds=30)
@@ -48,6 +49,8 @@ class Upkeep:
                 self._report_if_late(resources, pipeline, now)
         if self._is_due("sweep", _SWEEP_EVERY, now):
             self._sweep(resources, pipelines, now)
+        for outcome in tell_of_unapproved(resources, Stop(), now):
+            self._say("", outcome)
         digests = Digests(resources, pipelines, Stop())
         self._started = self._started or now
         undelivered = digests.of_undelivered(now, all_or_none=now - self._started < _STARTING)

@@ -127,10 +127,10 @@ class Worker(threading.Thread):
         elif record is None:
             raise MilkrunError("this run is no longer on record")
         elif request.kind == "resend":
-            sent = entrances.resend(record, asked.selection(), asked.at_most)
+            sent = entrances.resend(record, asked)
             made = f"{count(sent.sent, 'delivery', 'deliveries')} made" if sent.sent else "nothing went out"
             outcome: ActionOutcome = "done" if sent.status == "succeeded" else sent.status
-            return outcome, "\n".join(filter(None, [made, sent.error]))
+            return outcome, "\n".join(filter(None, [made, sent.error, *sent.next_steps]))
         elif request.kind == "run":
             result = entrances.run_again(record, asked.tasks)
         elif retried := entrances.go_on(record, asked.send):
