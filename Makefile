@@ -32,7 +32,7 @@ lock: | $(BIN)/uv
 airflow: .tools/airflow/installed
 .tools/airflow/installed: pyproject.toml
 	$(PYTHON) -m venv .tools/airflow
-	.tools/airflow/bin/python -m pip install --quiet --disable-pip-version-check apache-airflow==3.4.1 --editable .
+	.tools/airflow/bin/python -m pip install --quiet --disable-pip-version-check apache-airflow==3.4.1 --editable '.[pdf]'
 	@touch $@
 
 # Airflows without milkrun, for the exported DAG file. The older ones need Python 3.12 or earlier. Without them the
@@ -78,7 +78,7 @@ $(BIN)/pip:
 
 .venv/base-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing milkrun into .venv"
-	@$(PIP_INSTALL) --constraint constraints.txt --editable .
+	@$(PIP_INSTALL) --constraint constraints.txt --editable '.[pdf]'
 	@touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip

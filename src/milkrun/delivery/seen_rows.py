@@ -1,6 +1,6 @@
 """Which rows of an `only_new` report have reached whom in other runs, and the guard against sending one twice."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from milkrun.config.environment import Environment
@@ -55,7 +55,6 @@ def overtaken(
     channels: Channels,
     report: ReportKey,
     versions: Mapping[Recipient, Version],
-    asked_for: Collection[Recipient],
 ) -> Iterator[dict[Recipient, str | None]]:
     """Those whom another run has sent rows of their version since it was built. No other sends inside the block.
 
@@ -70,7 +69,7 @@ def overtaken(
         "/".join(["only_new", *feed]), context.stop, lambda: context.progress("waiting for its turn")
     ):
         # A resend or a correction repeats rows on purpose.
-        exempt = {*asked_for, *state.deliveries.received(report)}
+        exempt = state.deliveries.received(report)
         offered = {who: stored[it.key] for who, it in versions.items() if it.key in stored and who not in exempt}
         seen = rows_seen(context, channels, state.report_rows, report, [feed], offered)
         lacking = {

@@ -33,7 +33,7 @@ def channel_of(send: Send) -> str:
 class Addressing:
     def __init__(self, context: TaskContext, report: Report, covers: Covers) -> None:
         self._context, self._report, self._covers = context, report, covers
-        # By query, and then by burst key. None stands for every key.
+        # By query, and then by burst key.
         self._found: dict[str, dict[str | None, list[str]]] = {}
         # Where `only_new` gives the recipients of one key different rows: who belongs to each group.
         self.members: dict[str, set[Recipient]] = {}
@@ -45,7 +45,7 @@ class Addressing:
     def messages(self, key: str) -> list[StoredMessage]:
         """One for each of the key's rows and each `send`."""
         own = key_without_group(key)
-        found = {query: by_key.get(own) or by_key.get(None, []) for query, by_key in self._found.items()}
+        found = {query: by_key.get(own, []) for query, by_key in self._found.items()}
         scopes = map(self._context.scope_for, self._covers.rows[key])
         messages = [addressed(send, scope, found) for scope in scopes for send in self._report.send]
         for message in messages if key in self.members else ():
@@ -57,16 +57,14 @@ def _addresses(
     warehouse: Warehouse, query: str, recipients: Recipients | None, scratch: Path
 ) -> dict[str | None, list[str]]:
     with warehouse.local_rows(query, scratch) as (engine, rows, columns):
-        if len(columns) > (2 if recipients else 1):
-            by = ', and the one that the burst is "by"' if recipients else ""
-            raise MilkrunError(f"{_QUERY} gives {len(columns)} columns; select one, of addresses{by}")
-        key, at = "NULL", 0
-        if recipients and len(columns) == 2:
-            key_at = recipients.key_position(columns, _QUERY, may_share=False)
-            key, at = DUCKDB.text(f"c{key_at}", columns[key_at].type), 1 - key_at
-        # A NULL key is nobody's, and must not pass for everybody's.
-        known = "" if key == "NULL" else f"WHERE {key} IS NOT NULL"
-        selected = f"SELECT {key}, trim({DUCKDB.text(f'c{at}', columns[at].type)}) FROM {rows} {known}"
+        # In a burst, a list for everybody would more likely be a leak than a wish.
+        key_at = recipients.key_position(columns, _QUERY, may_share=False) if recipients else None
+        texts = [DUCKDB.text(f"c{at}", column.type) for at, column in enumerate(columns)]
+        key = "''" if key_at is None else texts.pop(key_at)
+        if len(texts) != 1:
+            by = ' besides the one that the burst is "by"' if recipients else ""
+            raise MilkrunError(f"{_QUERY} gives {len(texts)} columns{by}; select one, of addresses")
+        selected = f"SELECT {key}, trim({texts[0]}) FROM {rows}"
         found = engine.fetch(f"{selected} LIMIT {MAX_RECIPIENTS + 1}").rows
     if len(found) > MAX_RECIPIENTS:
         raise MilkrunError(f"{_QUERY} gives more than {MAX_RECIPIENTS:,} rows; narrow it")

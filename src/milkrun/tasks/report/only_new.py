@@ -79,17 +79,18 @@ class NewRows:
         query = f"""SELECT _burst_key, md5(concat_ws(' ', {repeat}, texts, {DUCKDB.literal(label)})), position
                     FROM (SELECT _burst_key, CAST(to_json([{texts}]) AS TEXT) AS texts, rowid AS position FROM {table})"""
         found: _Ids = {}
+        repeated = None
         for batch in sheet.engine.stream(query):
             for burst_key, row_id, position in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                 if found.setdefault(burst_key, {}).setdefault(row_id, position) != position:
-                    values = sheet.engine.fetch(f"SELECT {texts} FROM {table} WHERE rowid = {position}").rows[0]
-                    shown = " and ".join(
-                        f"{name} {'NULL' if it is None else it}" for name, it in zip(key, values, strict=True)
-                    )
-                    raise MilkrunError(
-                        f"{view.where} has two rows with {shown}, so a later one would pass for sent; "
-                        'add columns to the "key" of "only_new" until it tells all rows apart'
-                    )
+                    repeated = position
+        if repeated is not None:
+            values = sheet.engine.fetch(f"SELECT {texts} FROM {table} WHERE rowid = {repeated}").rows[0]
+            shown = (f"{name} {'NULL' if it is None else it}" for name, it in zip(key, values, strict=True))
+            raise MilkrunError(
+                f"{view.where} has two rows with {' and '.join(shown)}, so a later one would pass for sent; "
+                'add columns to the "key" of "only_new" until it tells all rows apart'
+            )
         return found
 
     def _form_groups(self, ids: dict[str, list[str]]) -> None:
@@ -107,15 +108,22 @@ class NewRows:
             if who in lacking:
                 waiting.setdefault((who.burst_key, frozenset(seen[who])), set()).add(who)
         left_out = {group: frozenset().union(*(seen[who] for who in own)) for group, own in groups.items()}
-        alike = {(key_without_group(group), own): group for group, own in left_out.items()}
-        # A version that somebody has must not be taken for another group's earlier one.
-        taken = {who.burst_key for who in self._state.deliveries.received(self._key)}
-        for (key, own), members in waiting.items():
+        # By group, the latest version that was handed over. No other group may take its key.
+        received = self._state.deliveries.received(self._key).items()
+        taken = dict(sorted((who.burst_key, numbers[-1]) for who, numbers in received))
+        stored = {version: set(rows.ids) for version, rows in record.of_report(self._key).items()}
+        # Whoever joins such a group is sent that version, so it must hold what they lack.
+        alike = {
+            (key, has): group
+            for group, has in left_out.items()
+            if stored.get((group, taken[group]), set()) == set(ids[key := key_without_group(group)]) - has
+        }
+        for (key, has), members in waiting.items():
             names = (f"{key}{GROUP}{number}" if number > 1 else key for number in count(1))
-            group = alike.get((key, own))
+            group = alike.get((key, has))
             group = next(name for name in names if name not in groups and name not in taken) if group is None else group
             groups.setdefault(group, set()).update(members)
-            left_out[group] = own
+            left_out[group] = has
         self._hand_out(ids, offered, groups, left_out)
 
     def _served_groups(self, offered: dict[Recipient, VersionRows]) -> tuple[dict[str, set[Recipient]], set[Recipient]]:

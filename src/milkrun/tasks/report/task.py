@@ -1,7 +1,7 @@
 """The report task: it builds a report, stores it, and sends what is stored."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -108,7 +108,8 @@ def _build(
                 built = read_checked(context, warehouse, partial(build, warehouse))
         if report.send:
             context.resources.release_idle()
-        yield built, Publisher(context, report, layout, built.format, built.sheets, scratch)
+        with closing(built.format):
+            yield built, Publisher(context, report, layout, built.format, built.sheets, scratch)
 
 
 def _query(
@@ -118,7 +119,8 @@ def _query(
     recipients = Recipients(context, report.burst, warehouse) if report.burst and warehouse else None
     values, environment = Values(), context.resources.environment
     covers = Covers(context, report, name, recipients, values)
-    addressing, setting = Addressing(context, report, covers), Setting(environment.root, environment.brand, covers.of)
+    addressing = Addressing(context, report, covers)
+    setting = Setting(environment.root, environment.brand, covers.of, context.stop)
     if warehouse:
         addressing.read(warehouse, recipients, scratch)
         if report.values:

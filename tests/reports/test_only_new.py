@@ -1,0 +1,195 @@
+"""`only_new`: each row reaches each recipient once."""
+
+import pytest
+from support.mail import attached_rows
+from support.project import read_csv
+
+from milkrun.delivery import dispatch
+
+A, B, C = "a@example.com", "b@example.com", "c@example.com"
+
+
+def pipeline(keys="only_new: {key: id}", send=f"{{to: [{A}, {B}]}}", query="query: from t order by id", task="r"):
+    lines = "".join(f"      {line}\n" for line in [query, *keys.split("\n"), "if_empty: skip", f"send: {send}"])
+    return f"schedule: daily\ntasks:\n  {task}:\n    report:\n{lines}"
+
+
+def day(number):
+    return "--date", f"2024-03-{number:02}"
+
+
+def ids(smtp, address):
+    """Of each mail."""
+    return [[int(row["id"]) for row in attached_rows(message)] for message in smtp.mail_to(address)]
+
+
+@pytest.fixture
+def p(project, smtp, monkeypatch):
+    monkeypatch.setattr(dispatch, "PAUSES_BEFORE_ANOTHER_TRY", ())
+    project.settings(smtp.settings())
+    project.sql("create table t as from (values (1, 'x', 10), (2, 'y', 20)) as t(id, shop, amount)")
+    project.pipeline(pipeline())
+    return project
+
+
+def add(p, row_id, shop="x"):
+    p.sql(f"insert into t values ({row_id}, '{shop}', {row_id * 10})")
+
+
+def test_the_first_run_sends_all_and_later_ones_what_is_new(p, smtp):
+    p.run(*day(1))
+    p.run(*day(2))
+    add(p, 3)
+    p.sql("update t set amount = 0")
+    p.run(*day(3))
+    for number in (3, 2, 1):
+        p.run(*day(number))
+    assert ids(smtp, A) == ids(smtp, B) == [[1, 2], [3]]
+    assert len(smtp.received) == 2
+
+
+def test_whoever_missed_a_mail_gets_its_rows_with_the_next_and_not_again(p, smtp):
+    smtp.refusals[B].append("550 mailbox full")
+    p.run(*day(1), code=1)
+    add(p, 3)
+    p.run(*day(2))
+    p.cli("retry", "p", *day(1))
+    p.cli("send", "p", *day(1))
+    p.run(*day(1))
+    p.run(*day(2))
+    add(p, 4)
+    p.run(*day(3))
+    assert ids(smtp, A) == [[1, 2], [3], [4]]
+    assert ids(smtp, B) == [[1, 2, 3], [4]]
+    assert sorted(smtp.received[-1][0]) == [A, B]
+    assert {part.get_filename() for _, message in smtp.received for part in message.iter_attachments()} == {"r.csv"}
+
+
+def test_a_withheld_report_loses_no_row(p, smtp):
+    p.run(*day(1), "--no-send")
+    add(p, 3)
+    p.run(*day(2))
+    p.cli("send", "p", *day(1))
+    assert ids(smtp, A) == [[1, 2, 3]]
+
+
+def test_a_stored_report_that_another_has_partly_overtaken_is_not_sent(p, smtp):
+    p.run(*day(1), "--no-send")
+    add(p, 3)
+    p.run(*day(2), "--no-send")
+    p.cli("send", "p", *day(1))
+    assert "all but 1 row of this report" in p.cli("send", "p", *day(2), code=1).text
+    p.cli("send", "p", *day(2), "--to", B)
+    p.run(*day(2))
+    assert ids(smtp, A) == [[1, 2], [3]]
+    assert ids(smtp, B) == [[1, 2], [1, 2, 3]]
+
+
+def test_a_row_that_only_a_rerun_found_goes_with_the_next_run(p, smtp):
+    p.run(*day(1))
+    add(p, 3)
+    p.run(*day(1))
+    p.run(*day(2))
+    assert ids(smtp, A) == [[1, 2], [3]]
+
+
+def test_a_mail_that_may_have_arrived_is_not_repeated(p, smtp):
+    p.pipeline(pipeline(send=f"{{to: {A}}}"))
+    smtp.after_data[A].append(smtp.DROP)
+    assert "unknown" in p.run(*day(1), code=1).text
+    add(p, 3)
+    p.run(*day(2))
+    assert ids(smtp, A) == [[1, 2], [3]]
+
+
+def test_a_new_recipient_gets_everything(p, smtp):
+    p.run(*day(1))
+    add(p, 3)
+    p.pipeline(pipeline(send=f"{{to: [{C}, {A}]}}"))
+    p.run(*day(2))
+    p.run(*day(2))
+    assert (ids(smtp, A), ids(smtp, C)) == ([[1, 2], [3]], [[1, 2, 3]])
+
+
+def test_what_went_to_an_outbox_is_still_new_to_the_real_recipient(p, smtp):
+    p.settings("")
+    p.run(*day(1))
+    p.run(*day(2))
+    assert len(p.outbox()) == 1
+    p.settings(smtp.settings())
+    p.run(*day(3))
+    assert ids(smtp, A) == [[1, 2]]
+
+
+def test_a_renamed_task_and_pipeline_remember(p, smtp):
+    p.run(*day(1))
+    add(p, 3)
+    p.pipeline(pipeline(task="exceptions"))
+    p.run(*day(2))
+    add(p, 4)
+    (p.root / "pipelines/p.yml").unlink()
+    p.pipeline(pipeline(task="again"), name="q")
+    p.cli("run", "q", *day(3))
+    assert ids(smtp, A) == [[1, 2], [3], [4]]
+
+
+def test_two_tasks_with_one_query_do_not_share_a_memory(p, smtp):
+    p.run(*day(1))
+    p.pipeline(pipeline(), name="q")
+    p.cli("run", "q", *day(1))
+    assert ids(smtp, A) == [[1, 2], [1, 2]]
+
+
+def test_with_no_key_a_changed_or_repeated_row_is_new(p, smtp):
+    p.pipeline(pipeline("only_new: true"))
+    p.run(*day(1))
+    add(p, 1)
+    p.sql("alter table t alter amount type decimal(9, 2)")
+    p.run(*day(2))
+    p.sql("update t set amount = 21 where id = 2")
+    p.run(*day(3))
+    assert ids(smtp, A) == [[1, 2], [1], [2]]
+
+
+def test_a_key_that_repeats_is_refused(p, smtp):
+    add(p, 2)
+    assert "two rows with id 2" in p.run(*day(1), code=1).text
+    assert not smtp.received
+
+
+def test_a_burst_with_a_shared_sheet_and_totals(p, smtp):
+    p.sql(f"create table people as from (values ('x', '{A}'), ('x', '{C}'), ('y', '{B}')) as t(shop, email)")
+    sheets = "sheets: {New: {query: from t order by id, totals: [amount], inline: true}, Key: {query: select 99 as id, shared: true}}"
+    burst = "only_new: {key: id}\nburst: {by: shop, recipients: from people}"
+    p.pipeline(pipeline(burst, '{to: "{{ row.email }}"}', sheets))
+    smtp.refusals[C].append("550 mailbox full")
+    p.run(*day(1), code=1)
+    add(p, 7)
+    p.run(*day(2))
+    assert [ids(smtp, each) for each in (A, B, C)] == [[[1, 99], [7, 99]], [[2, 99]], [[1, 7, 99]]]
+    assert "80" in smtp.mail_to(C)[0].get_body("plain").get_content().split()
+    add(p, 8, "z")
+    assert 'whose shop is "z"' in p.run(*day(3), code=1).text.replace('\\"', '"')
+
+
+def test_a_drop_in_a_dated_folder_is_one_recipient(p):
+    p.settings("stages: {out: {url: out/}}")
+    p.pipeline(pipeline(send='{stage: out, path: "in/{{ run.date }}"}'))
+    p.run(*day(1))
+    add(p, 3)
+    p.run(*day(2))
+    assert read_csv(p.root / "out/in/2024-03-02/r.csv")[1:] == [["3", "x", "30"]]
+
+
+def test_on_postgres_with_its_state_there(project, smtp, postgres_url):
+    project.settings(
+        smtp.settings(),
+        f'state: "{postgres_url}"',
+        f'warehouses: {{default: {{type: postgres, url: "{postgres_url}"}}}}',
+    )
+    project.sql("create table t as select 1 as id")
+    project.pipeline(pipeline(query="sheets: {a: select * from t, b: select id + 10 as id from t}"))
+    project.run(*day(1))
+    project.sql("insert into t values (2)")
+    project.run(*day(2))
+    assert ids(smtp, A) == [[1, 11], [2, 12]]
