@@ -63,12 +63,12 @@ class Dispatch:
     def _letters(self, sound: Set[Recipient]) -> list[Letter[Recipient]]:
         """Recipients of one stored message share a letter, as far as the channel allows."""
         groups: dict[tuple[int, bool], list[tuple[str, Recipient]]] = {}
-        for who, (_, envelope, corrects) in self._parcels.items():
+        for who, (_, envelope, corrects, _) in self._parcels.items():
             if who in sound:
                 groups.setdefault((id(envelope.message), corrects), []).append((envelope.address.address, who))
         letters: list[Letter[Recipient]] = []
         for group in groups.values():
-            version, envelope, corrects = self._parcels[group[0][1]]
+            version, envelope, corrects, _ = self._parcels[group[0][1]]
             message, channel = compose(self._context, envelope, version, corrects=corrects), envelope.message.channel
             letters += (Letter(channel, message, dict(each)) for each in self._channels.get(channel).groups_of(group))
         return letters

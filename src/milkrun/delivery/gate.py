@@ -119,7 +119,7 @@ class Gate:
         if not self.terms:
             return dict(parcels), []
         approved = self._records.approved_seals(self._report.key)
-        items = [_item(who, *parcel) for who, parcel in parcels.items()]
+        items = [_item(who, each.version, each.envelope, each.corrects) for who, each in parcels.items()]
         free = {item.recipient: parcels[item.recipient] for item in items if item.seal in approved}
         return free, [item for item in items if item.seal not in approved]
 

@@ -1,0 +1,380 @@
+import shlex
+
+import pytest
+from support.approval import ANN, BASE, BOB, CFO, DAY, OWNER, Office, days_later
+from support.mail import attachments
+
+import milkrun
+from milkrun.delivery import approval_request
+
+
+@pytest.fixture
+def office(project, smtp, monkeypatch):
+    monkeypatch.setattr(approval_request, "PAUSES_BEFORE_ANOTHER_TRY", ())
+    return Office(project, smtp)
+
+
+def test_the_approver_gets_the_report_and_the_command_that_they_are_given_sends_those_bytes(office, project, smtp):
+    assert "waiting for approval" in office.cli("run").out.splitlines()[-1]
+    assert office.mailed == {"cfo": 1}
+    assert office.standing == ["unapproved"]
+    assert "pack awaits approval" in project.cli("history").out
+    assert {each["status"] for each in project.cli("deliveries", "--json").json} == {"withheld"}
+    text = office.text(CFO)
+    assert all(part in text for part in (ANN, BOB, "Subject: The pack"))
+
+    project.sql("drop table t")
+    command = next(line for line in text.splitlines() if line.startswith("milkrun approve"))
+    project.cli(*shlex.split(command)[1:])
+    assert attachments(smtp.mail_to(ANN)[0]) == attachments(smtp.mail_to(CFO)[0]) != {}
+    assert office.standing == ["succeeded"]
+    for delivery in project.cli("deliveries", "--json").json:
+        assert delivery["status"] == "sent"
+        assert delivery["approved_by"].endswith("(terminal)")
+        assert delivery["approved_at"] < delivery["updated_at"]
+    assert "approved by" in project.cli("deliveries").out
+    assert [each["kind"] for each in project.cli("actions", "--json").json] == ["approve"]
+
+    office.cli("approve")
+    assert "is approved by" in office.cli("reject", "--reason", "late", code=2).err
+    assert office.mailed == {"cfo": 1, "ann": 1, "bob": 1}
+
+
+WAYS_TO_SEND = [
+    ("run",),
+    ("run", "--task", "pack"),
+    ("run", "--resend", "all"),
+    ("run", "--resend", ANN),
+    ("retry", "--resend", "all"),
+    ("retry", "--send"),
+    ("send",),
+    ("send", "--task", "pack"),
+    ("send", "--to", ANN),
+    ("send", "--all"),
+    ("send", "--changed"),
+    ("send", "--unknown"),
+]
+
+
+@pytest.mark.parametrize("standing", ["waiting", "rejected", "expired"])
+def test_no_command_or_edit_gets_round_it_or_asks_twice(office, project, monkeypatch, standing):
+    drop = {"stage": "partner"}
+    office.settings(None, "stages: {partner: {url: partner}}")
+    sends = [{"to": [ANN, BOB]}, drop]
+    office.pipeline(send=sends)
+    office.cli("run")
+    if standing == "rejected":
+        office.cli("reject", "--reason", "March is missing")
+    elif standing == "expired":
+        days_later(monkeypatch, 3)
+    for keys in ({}, {"approve": None}):
+        office.pipeline(send=sends, **keys)
+        for words in WAYS_TO_SEND:
+            office.cli(*words, code=None)
+        project.cli("backfill", "p", "--from", DAY[1], "--to", DAY[1], "--all", "--send", code=None)
+    assert not office.has_leaked
+    assert project.files("partner") == []
+    assert (office.mailed["cfo"], office.requests) == (1, [standing])
+
+    office.change_rows()  # The key is still gone.
+    office.cli("run")
+    assert not office.has_leaked
+    office.cli("approve")
+    assert (office.figures(ANN), project.files("partner")) == ([[11, 2]], ["pack.csv"])
+
+
+def test_a_send_that_is_kept_waiting_fails_and_says_why(office):
+    office.cli("run")
+    assert "waiting for approval by cfo@example.com" in office.cli("send", "--all", code=1).out
+    assert "waiting for approval" in office.cli("run", "--resend", ANN, code=1).out.splitlines()[-1]
+
+
+@pytest.mark.parametrize("rename", ["task", "file", "both with the key gone"])
+def test_a_rename_does_not_free_a_report(office, project, rename):
+    office.cli("run")
+    name = "p" if rename == "task" else "q"
+    (project.root / "pipelines/p.yml").unlink()
+    keys = {"approve": None} if "gone" in rename else {}
+    office.pipeline(name, "pack" if rename == "file" else "board", **keys)
+    office.cli("run", name=name)
+    assert not office.has_leaked
+    assert office.requests.count("waiting") == 1
+    office.cli("approve", name=name)
+    assert office.figures(ANN) == [[1, 2]]
+
+
+def test_a_report_that_was_only_built_still_needs_approval_when_its_task_is_gone(office, project):
+    office.cli("run", "--no-send")
+    project.pipeline("{schedule: 0 6 * * *, tasks: {other: {sql: select 1}}}")
+    office.cli("send", "--task", "pack")
+    assert office.mailed == {"cfo": 1}
+
+
+def test_a_report_that_was_built_before_the_key_was_added_needs_approval(office):
+    office.pipeline(approve=None)
+    office.cli("run", "--no-send")
+    office.pipeline()
+    assert "waiting for approval" in office.cli("send").out
+    assert office.mailed == {"cfo": 1}
+
+
+def test_building_and_previewing_ask_nobody_and_leave_nothing_to_approve(office, project):
+    office.cli("run", "--no-send")
+    office.cli("preview")
+    assert "nobody has been asked" in office.cli("approve", code=2).err
+    assert office.mailed == {}
+    office.pipeline(approve=None)
+    office.cli("run")
+    assert office.mailed == {"ann": 1, "bob": 1}
+
+
+EDITS = {
+    "rows": lambda office: office.change_rows(),
+    "recipient": lambda office: office.pipeline(send={"to": [ANN, BOB, "eve@example.com"], "subject": "The pack"}),
+    "text": lambda office: office.pipeline(send={"to": [ANN, BOB], "subject": "Final"}),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_another_build_voids_the_request(office, project, edit):
+    office.cli("run")
+    first = project.cli("approvals", "--json").json[0]["request"]
+    EDITS[edit](office)
+    office.cli("run", "--no-send")
+    assert "is void" in office.cli("approve", code=2).err
+    assert office.standing == ["unsent"]
+    office.cli("send")
+    assert "is void" in office.cli("approve", "--request", first, code=2).err
+    assert (office.requests, office.mailed["cfo"], office.has_leaked) == (["replaced", "waiting"], 2, False)
+    office.cli("approve")
+    assert office.figures(ANN) == office.figures(CFO)[1:]
+
+
+@pytest.mark.parametrize("edit", [*EDITS, "nothing", "only the query's text"])
+def test_an_approval_that_could_not_be_carried_out_holds_only_for_the_same_report(office, project, edit):
+    office.cli("run")
+    project.cli("suspend", "p.pack")
+    assert "suspended" in office.cli("approve", code=1).out
+    project.cli("resume", "p.pack")
+    assert office.standing == ["unsent"]
+    if edit in EDITS:
+        EDITS[edit](office)
+    elif edit != "nothing":
+        office.pipeline(query="select who, n from t order by 1")
+    office.cli("run")
+    assert (office.mailed["cfo"], office.has_leaked) == ((2, False) if edit in EDITS else (1, True))
+
+
+def test_an_address_from_a_variable_is_approved_by_its_value_and_never_shown(office, project, monkeypatch):
+    office.pipeline(send={"to": "${BOARD}"})
+    monkeypatch.setenv("BOARD", ANN)
+    office.cli("run")
+    monkeypatch.setenv("BOARD", BOB)
+    assert "has changed since it was asked about" in office.cli("approve", code=1).out
+    office.cli("send")
+    assert not office.has_leaked
+    assert ANN not in office.text(CFO, 0)
+
+
+def test_a_correction_needs_its_own_approval_and_a_resend_does_not(office, project, smtp):
+    office.burst()
+    office.cli("run")
+    office.cli("approve")
+    office.change_rows()
+    office.cli("run")
+    office.cli("send", "--to", ANN)
+    assert office.mailed["cfo"] == 1
+
+    office.cli("send", "--changed")
+    assert "correction of" in office.text(CFO)
+    assert BOB not in office.text(CFO)
+    assert office.figures(ANN) == [[1], [1]]
+    office.cli("approve")
+    assert (office.figures(ANN), office.figures(BOB)) == ([[1], [1], [11]], [[2]])
+    assert smtp.mail_to(ANN)[-1]["Subject"].startswith("Correction")
+
+
+def test_a_rejected_correction_leaves_the_delivered_run_as_it_was(office, project):
+    office.cli("run")
+    office.cli("approve")
+    office.change_rows()
+    assert "waiting for approval" in office.cli("run", "--resend", "changed").out
+    office.cli("reject", "--reason", "the first was right")
+    office.cli("send", "--all", code=1)
+    assert (office.figures(ANN), office.standing) == ([[1, 2]], ["succeeded"])
+    assert "the first was right" in office.text(OWNER)
+
+
+def test_a_rejection_tells_the_owner_fails_the_run_and_can_be_asked_about_again(office, project):
+    office.cli("run")
+    office.cli("reject", "--reason", "  ", code=2)
+    office.cli("reject", "--reason", "March is missing")
+    assert office.mailed == {"cfo": 1, "owner": 1}
+    assert all(part in office.text(OWNER) for part in ("March is missing", "--ask-again"))
+    assert office.standing == ["failed"]
+    assert "March is missing" in project.cli("deliveries").out
+    assert "rejected" in office.cli("approve", code=2).err
+    assert "--ask-again" in office.cli("retry", code=1).out
+
+    office.cli("send", "--ask-again")
+    office.cli("approve")
+    assert (office.requests, office.standing, office.figures(ANN)) == (
+        ["rejected", "approved"],
+        ["succeeded"],
+        [[1, 2]],
+    )
+
+
+def test_without_serve_the_next_run_of_any_pipeline_tells_the_owner_of_an_expiry_once(
+    office, project, smtp, monkeypatch
+):
+    project.pipeline("tasks: {one: {sql: select 1}}", "q")
+    office.cli("run")
+    days_later(monkeypatch, 2.1)
+    assert project.cli("history", "p", "--json").json[0]["status"] == "failed"
+    smtp.refusals[OWNER].append("550 no")
+    project.cli("run", "q")
+    assert "owner" not in office.mailed
+    days_later(monkeypatch, 0.1)
+    for _ in range(2):
+        project.cli("run", "q")
+    assert "did not answer" in office.cli("approve", code=2).err
+    assert office.mailed == {"cfo": 1, "owner": 1}
+    assert "was not approved in time" in smtp.mail_to(OWNER)[0]["Subject"]
+
+
+def test_a_request_that_is_refused_fails_the_run_and_a_retry_asks(office, project, smtp):
+    smtp.refusals[CFO].append("550 no such user")
+    assert "the request for approval did not go through" in office.cli("run", code=1).text
+    assert office.mailed == {"owner": 1}
+    office.cli("retry")
+    assert (office.mailed["cfo"], office.standing, office.has_leaked) == (1, ["unapproved"], False)
+
+
+def test_a_request_that_may_have_arrived_is_not_repeated_unasked_and_can_be_approved(office, smtp):
+    smtp.after_data[CFO].append(smtp.DROP)
+    assert "--ask-again" in office.cli("run", code=1).text
+    office.cli("retry", code=1)
+    office.cli("approve")
+    assert (office.mailed["cfo"], office.figures(ANN), office.standing) == (1, [[1, 2]], ["succeeded"])
+
+
+def test_of_several_approvers_only_the_one_who_lacks_the_request_is_mailed_again(office, smtp):
+    office.pipeline(approve={"by": [CFO, "deputy@example.com"]})
+    smtp.refusals[CFO].append("550 full")
+    office.cli("run", code=1)
+    office.cli("retry")
+    assert (office.mailed["cfo"], office.mailed["deputy"], office.requests) == (1, 1, ["waiting"])
+
+
+def test_a_request_that_went_to_an_outbox_is_made_again_once_the_channel_is_real(office, project):
+    project.settings("")
+    office.cli("run")
+    assert [mail["To"] for mail in project.outbox()] == [CFO]
+    office.settings()
+    office.cli("run")
+    assert office.mailed == {"cfo": 1}
+
+
+def test_a_file_that_was_swapped_is_not_sent_even_as_a_link(office, project):
+    office.settings(BASE)
+    office.pipeline(send={"to": ANN, "attach": "link"})
+    office.cli("run")
+    (file,) = (project.root / "reports").rglob("*.csv")
+    file.write_bytes(file.read_bytes().replace(b"ann,1", b"ann,9"))
+    assert "was changed after it was built" in office.cli("approve", code=1).out
+    assert not office.has_leaked
+
+
+def test_of_a_large_burst_the_approver_gets_one_mail_with_samples(office, project, smtp):
+    project.sql("insert into t select 'p' || i, i from range(200) r(i)")
+    office.burst()
+    office.cli("run")
+    (mail,) = smtp.mail_to(CFO)
+    assert list(attachments(mail)) == ["ann_pack.csv", "bob_pack.csv", "p0_pack.csv"]
+    assert all(part in office.text(CFO) for part in ("202 recipients", "and 182 more"))
+
+
+def test_files_too_large_to_mail_do_not_keep_the_request_back(office, project, smtp):
+    project.settings(smtp.settings(max_size="30KB"))
+    office.pipeline(query="select md5(i::text) from range(9000) r(i)", send={"to": ANN, "attach": "none"})
+    office.cli("run")
+    assert not attachments(smtp.mail_to(CFO)[0])
+    assert "pack.csv" in office.text(CFO)
+
+
+MARK = {"mark": {"after": "pack", "sql": "create table done as select 1 as n"}}
+
+
+@pytest.mark.parametrize("task_keys", [{}, {"for_each": [{"id": "a"}, {"id": "b"}]}])
+def test_the_tasks_after_a_report_run_once_it_is_approved_and_later_runs_do_not_wait(office, project, task_keys):
+    office.pipeline(others=MARK, task_keys=task_keys, name="p", **({"path": "{{ row.id }}"} if task_keys else {}))
+    result = office.cli("run", "--json")
+    assert (result.json["status"], result.statuses) == ("partial", {"pack": "held", "mark": "held"})
+    project.cli("backfill", "p", "--from", DAY[1], "--to", "2024-03-05", "--send")
+    assert office.mailed == {"cfo": 4 if task_keys else 2}
+    project.cli("sql", "select * from done", code=1)
+
+    assert office.cli("approve", "--json").json["run_status"] == "succeeded"
+    assert project.sql("select * from done") == [(1,)]
+    assert office.mailed["ann"] == (2 if task_keys else 1)
+
+
+def test_the_tasks_after_a_rejected_report_never_run(office, project):
+    office.pipeline(others=MARK)
+    office.cli("run")
+    office.cli("reject", "--reason", "no")
+    assert office.cli("retry", "--json", code=1).statuses == {"pack": "failed", "mark": "held"}
+
+
+def test_a_change_is_not_asked_about_twice_and_counts_again_if_it_is_rejected(office, project):
+    def status_on(day):
+        return project.run("--date", f"2024-03-0{day}").statuses["pack"]
+
+    office.pipeline(task_keys={"when": {"changed": "t"}})
+    assert [status_on(4), status_on(5)] == ["succeeded", "skipped"]
+    office.cli("reject", "--reason", "not yet")
+    assert status_on(6) == "succeeded"
+    project.cli("approve", "p", "--date", "2024-03-06")
+    assert (status_on(7), office.mailed["cfo"], office.mailed["ann"]) == ("skipped", 2, 1)
+
+
+def test_with_two_reports_waiting_the_command_must_name_one_and_sends_no_other(office, project):
+    other = {"query": "select 5 as n", "approve": {"by": CFO}, "send": {"to": BOB}}
+    office.pipeline(send={"to": ANN}, others={"other": {"report": other}})
+    office.cli("run")
+    assert "other, pack" in office.cli("approve", code=2).err
+    office.cli("approve", "--task", "pack")
+    assert office.mailed == {"cfo": 2, "ann": 1}
+
+
+def test_a_command_of_a_run_that_does_not_send_cannot_approve(office, monkeypatch):
+    office.cli("run")
+    monkeypatch.setenv("MILKRUN_SEND", "false")
+    office.cli("approve", code=2)
+    assert office.requests == ["waiting"]
+
+
+def test_the_python_api_approves_and_rejects(office, project):
+    api = milkrun.Project(project.root)
+    (asked,) = api.run("p", date=DAY[1]).approvals
+    (rejected,) = api.reject("p", date=DAY[1], reason="look again", request=asked.request)
+    assert (rejected.status, rejected.reason) == ("rejected", "look again")
+    api.send("p", date=DAY[1], ask_again=True)
+    result = api.approve("p", date=DAY[1])
+    assert (result.sent, [each.status for each in result.approvals]) == (2, ["rejected", "approved"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [
+        ({"approve": {"by": []}}, "nobody would be asked"),
+        ({"approve": {"by": CFO, "within": "1s"}}, "from a minute to 90 days"),
+        ({"approve": {"by": CFO, "channel": "mial"}}, "mial"),
+        ({"send": None}, "goes to nobody"),
+        ({"native": True}, "approve"),
+    ],
+)
+def test_validate_finds_what_is_wrong_with_it(office, project, keys, complaint):
+    office.pipeline(**keys)
+    assert complaint in project.cli("validate", code=2).text
