@@ -159,7 +159,8 @@ def test_a_key_that_repeats_is_refused(p, smtp):
 
 def test_a_burst_with_a_shared_sheet_and_totals(p, smtp):
     p.sql(f"create table people as from (values ('x', '{A}'), ('x', '{C}'), ('y', '{B}')) as t(shop, email)")
-    sheets = "sheets: {New: {query: from t order by id, totals: [amount], inline: true}, Key: {query: select 99 as id, shared: true}}"
+    new, key = "{query: from t order by id, totals: [amount], inline: true}", "{query: select 99 as id, shared: true}"
+    sheets = f"sheets: {{New: {new}, Key: {key}}}"
     burst = "only_new: {key: id}\nburst: {by: shop, recipients: from people}"
     p.pipeline(pipeline(burst, '{to: "{{ row.email }}"}', sheets))
     smtp.refusals[C].append("550 mailbox full")
@@ -182,11 +183,8 @@ def test_a_drop_in_a_dated_folder_is_one_recipient(p):
 
 
 def test_on_postgres_with_its_state_there(project, smtp, postgres_url):
-    project.settings(
-        smtp.settings(),
-        f'state: "{postgres_url}"',
-        f'warehouses: {{default: {{type: postgres, url: "{postgres_url}"}}}}',
-    )
+    warehouse = f'warehouses: {{default: {{type: postgres, url: "{postgres_url}"}}}}'
+    project.settings(smtp.settings(), f'state: "{postgres_url}"', warehouse)
     project.sql("create table t as select 1 as id")
     project.pipeline(pipeline(query="sheets: {a: select * from t, b: select id + 10 as id from t}"))
     project.run(*day(1))

@@ -76,8 +76,9 @@ class NewRows:
         texts = ", ".join(_identity(f"c{view.order[at]}", view.all_columns[at]) for at in positions)
         # With no key, equal rows are told apart by counting them.
         repeat = "1" if key else "row_number() OVER (PARTITION BY _burst_key, texts ORDER BY position)"
-        query = f"""SELECT _burst_key, md5(concat_ws(' ', {repeat}, texts, {DUCKDB.literal(label)})), position
-                    FROM (SELECT _burst_key, CAST(to_json([{texts}]) AS TEXT) AS texts, rowid AS position FROM {table})"""
+        rows = f"SELECT _burst_key, CAST(to_json([{texts}]) AS TEXT) AS texts, rowid AS position FROM {table}"
+        identity = f"md5(concat_ws(' ', {repeat}, texts, {DUCKDB.literal(label)}))"
+        query = f"SELECT _burst_key, {identity}, position FROM ({rows})"
         found: _Ids = {}
         repeated = None
         for batch in sheet.engine.stream(query):
