@@ -6,6 +6,7 @@ from milkrun.warehouses.types import ColumnType
 
 DIGITS = 15
 LONGEST_TEXT = 32_767
+_DECIMALS_KEPT = 5
 # Excel counts a 29 February 1900 that never was, so this is day zero only from that March on.
 _DAY_ZERO = "1899-12-30"
 _CONTROL = r"\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}"
@@ -32,9 +33,17 @@ def cell(value: str, column_type: ColumnType, style: int) -> str:
     return _cell(value, column_type, "<c", f'<c s="{style}"')
 
 
-def cell_content(value: str, column_type: ColumnType) -> str:
-    """All of a cell that follows `<c`, its address and its style. It is never NULL."""
-    return _cell(value, column_type, "", "")
+def cell_content(value: str, column_type: ColumnType, *, rounds: bool = False) -> str:
+    """All of a cell that follows `<c`, its address and its style. It is never NULL.
+
+    `rounds`: a decimal stays a number if Excel loses only digits far behind the point.
+    """
+    return _cell(value, column_type, "", "", rounds=rounds)
+
+
+def is_written_as_text(value: str, column_type: ColumnType, *, rounds: bool = False) -> str:
+    number, fits = _as_number(value, DUCKDB.text(value, column_type), column_type, rounds=rounds)
+    return f"{value} IS NOT NULL" + (f" AND NOT ({fits})" if number else "")
 
 
 def text_length(value: str, column_type: ColumnType) -> str:
@@ -51,11 +60,11 @@ def too_long(row: int, column: str, sheet: str, length: int) -> MilkrunError:
     )
 
 
-def _cell(value: str, column_type: ColumnType, start: str, start_of_number: str) -> str:
+def _cell(value: str, column_type: ColumnType, start: str, start_of_number: str, *, rounds: bool = False) -> str:
     text, empty = DUCKDB.text(value, column_type), f"'{start}/>'"
     if column_type.kind == "boolean":
         return f"""coalesce('{start} t="b"><v>' || CAST({value} AS INTEGER) || '</v></c>', {empty})"""
-    number, fits = _as_number(value, text, column_type)
+    number, fits = _as_number(value, text, column_type, rounds=rounds)
     if number is None:
         return f"coalesce({_text_cell(text, start)}, {empty})"
     as_number = f"concat('{start_of_number}><v>', {number}, '</v></c>')"
@@ -63,7 +72,7 @@ def _cell(value: str, column_type: ColumnType, start: str, start_of_number: str)
     return f"CASE WHEN {fits} THEN {as_number} ELSE coalesce({as_text}, {empty}) END"
 
 
-def _as_number(value: str, text: str, column_type: ColumnType) -> tuple[str | None, str]:
+def _as_number(value: str, text: str, column_type: ColumnType, *, rounds: bool) -> tuple[str | None, str]:
     """The number that Excel stores, and when it can."""
     in_range = f"{value} BETWEEN -{'9' * DIGITS} AND {'9' * DIGITS}"
     match column_type.kind:
@@ -73,7 +82,8 @@ def _as_number(value: str, text: str, column_type: ColumnType) -> tuple[str | No
             return text, in_range
         case "decimal":
             digits = f"strlen(trim(replace({text}, '.', ''), '-0'))"
-            is_small = f"abs(CAST({value} AS DOUBLE)) < 1e{DIGITS - column_type.scale - 1}"
+            kept = min(column_type.scale, _DECIMALS_KEPT) if rounds else column_type.scale
+            is_small = f"abs(CAST({value} AS DOUBLE)) < 1e{DIGITS - kept - 1}"
             is_short = f"{digits} <= {DIGITS} AND abs(CAST({value} AS DOUBLE)) < 1e{DIGITS}"
             return text, f"CASE WHEN {is_small} THEN TRUE ELSE {is_short} END"
         case "float":

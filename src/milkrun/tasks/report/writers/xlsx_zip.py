@@ -8,6 +8,8 @@ from pathlib import Path
 from zlib_ng import zlib_ng
 
 _ZIP_LIMIT = 2**31 - 2**20
+# msoffcrypto damages a file of up to this size. No workbook is so small unless it is compressed.
+_TOO_SMALL = 4096
 
 # Its name, its content, and roughly its size.
 ZipPart = tuple[str, Iterable[bytes], int]
@@ -29,8 +31,16 @@ def write_workbook(path: Path, fixed: bytes, parts: Iterable[ZipPart], password:
         from msoffcrypto.format.ooxml import OOXMLFile
 
         with path.open("wb") as encrypted:
-            OOXMLFile(content).encrypt(password, encrypted)
+            OOXMLFile(content if content.tell() > _TOO_SMALL else _uncompressed(content)).encrypt(password, encrypted)
     return path
+
+
+def _uncompressed(content: io.BytesIO) -> io.BytesIO:
+    larger = io.BytesIO()
+    with zipfile.ZipFile(content) as parts, zipfile.ZipFile(larger, "w") as archive:
+        for name in parts.namelist():
+            archive.writestr(name, parts.read(name))
+    return larger
 
 
 def around(head: bytes, rows: Path, tail: bytes) -> Iterator[bytes]:
