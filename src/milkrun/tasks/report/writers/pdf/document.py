@@ -17,8 +17,9 @@ from milkrun.delivery.render.formats import formatted, formatter
 from milkrun.state.excerpts import CHART_POINTS, ChartData, Figure
 from milkrun.tasks.report.view import View, readable
 from milkrun.tasks.report.writers.base import BuiltSheet, Cover
-from milkrun.tasks.report.writers.pdf.engine import OWN
-from milkrun.tasks.report.writers.pdf.tables import TableColumn, printable, table
+from milkrun.tasks.report.writers.pdf.engine import DATA, OWN
+from milkrun.tasks.report.writers.pdf.strips import Strips
+from milkrun.tasks.report.writers.pdf.tables import Data, TableColumn, Tables, printable
 from milkrun.tasks.report.writers.pdf.widths import widths_of
 from milkrun.warehouses.types import distinct_names
 
@@ -32,8 +33,6 @@ _FOOTER_SIZE, _PAGE_NUMBER_WIDTH = 7.5, 80
 _CHART_PIXELS_PER_POINT = 1.5
 _UNBROKEN = ("integer", "decimal", "float", "boolean", "date", "time", "timestamp", "timestamptz")
 _LINES = msgspec.json.Decoder(list[str | None])
-
-Data = dict[str, Any]
 
 
 class FileOf(NamedTuple):
@@ -66,8 +65,12 @@ class Documents:
         footer_lines = sum(math.ceil(width / room) or 1 for width in widths_of((look.footer or "").split("\n")))
         self._foot = _MARGIN + 1.3 * _FOOTER_SIZE * footer_lines
 
-    def data(self, sheets: Sequence[BuiltSheet], cover: Cover, file: FileOf) -> Data:
-        made = [self._sheet(sheet, file) for sheet in sheets if file.part <= len(sheet.cut_for(file.key).parts)]
+    def inputs(self, sheets: Sequence[BuiltSheet], cover: Cover, file: FileOf) -> dict[str, bytes]:
+        """By their path in the layout's folder."""
+        # A user's layout may choose another ink, and is tagged for screen readers.
+        strips = None if self._is_users else Strips()
+        tables = Tables(self._widths, self._look.accent, strips)
+        made = [self._sheet(sheet, file, tables) for sheet in sheets if file.part <= len(sheet.cut_for(file.key).parts)]
         title = printable(cover.title or readable(cover.name))
         subtitle = cover.period + (f" · Part {file.part} of {file.parts}" if file.parts > 1 else "")
         sections = [
@@ -91,9 +94,9 @@ class Documents:
                 "values": {figure.name: _shown(figure) for figure in cover.values},
                 "raw_values": {figure.name: figure.text for figure in cover.values},
             }
-        return data
+        return {DATA: msgspec.json.encode(data), f"{OWN}/strips.pdf": strips.pdf() if strips else b""}
 
-    def _sheet(self, sheet: BuiltSheet, file: FileOf) -> tuple[int, Data]:
+    def _sheet(self, sheet: BuiltSheet, file: FileOf, tables: Tables) -> tuple[int, Data]:
         """With the paper that it needs. KPIs and charts open a sheet's first part, and the totals close its last."""
         view, parts = sheet.view, sheet.cut_for(file.key).parts
         rows = _LINES.decode_lines(parts[file.part - 1].path.read_bytes())
@@ -111,11 +114,10 @@ class Documents:
                 view.columns, view.headings, texts, total_texts, cell_fills, strict=True
             )
         ]
-        paper, drawn = table(columns, row_fills, self._widths)
+        paper, drawn = tables.table(columns, row_fills)
         kpis, charts = (sheet.kpis_for(file.key), sheet.charts_for(file.key)) if file.part == 1 else ([], [])
         data = {
             "name": sheet.name,
-            "color": self._look.accent,
             "row_count": len(rows),
             "kpis": [{"name": kpi.name, "label": printable(kpi.label), "text": _shown(kpi) or "–"} for kpi in kpis],
             "table": drawn,

@@ -6,16 +6,18 @@ import sys
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import typst
 
 # In the folder that the compiler sees.
 OWN = ".milkrun"
-MADE = f"{OWN}/made.pdf"
+DATA, MADE = f"{OWN}/data.json", f"{OWN}/made.pdf"
 
 _STREAM = re.compile(rb"/FlateDecode((?:(?!endobj).){0,400}?)>>\s*stream\r?\n", re.DOTALL)
 _SHOWN = re.compile(rb"\(((?:[^\\()]|\\.|\((?:[^\\()]|\\.)*\))*)\)|<([0-9A-Fa-f]+)>", re.DOTALL)
+_ESCAPE = re.compile(rb"\\(?:[0-7]{3}|.)", re.DOTALL)
 _SPAN = re.compile(rb"/ActualText\s*<\w*>")
 _NOT_DISPLAYED = re.compile(r'the text `?"(.+?)"`? could not be displayed')
 
@@ -45,9 +47,10 @@ class Engine:
     def __init__(self, folder: Path, main: str, fonts: typst.Fonts, *, tagged: bool) -> None:
         nowhere = folder / OWN / "packages"
         self._tagged = tagged
-        self._compiler = typst.Compiler(
-            folder / main, root=folder, font_paths=fonts, package_path=nowhere, package_cache_path=nowhere
+        self._new_compiler = partial(
+            typst.Compiler, folder / main, folder, fonts, package_path=nowhere, package_cache_path=nowhere
         )
+        self._compiler = self._new_compiler()
 
     def compile(self) -> bytes:
         try:
@@ -58,10 +61,13 @@ class Engine:
         if _may_have_empty_box(pdf):
             # Typst draws the box without a word, except in PDF/A, which is slower and allows less.
             try:
-                self._compiler.compile(format="pdf", pdf_tags=False, pdf_standards="a-3b", timestamp=0)
+                self._compiler.compile(
+                    format="pdf", pdf_tags=False, pdf_standards="a-3b", timestamp=0, sys_inputs={"probing": ""}
+                )
             except typst.TypstError as error:
                 found = _NOT_DISPLAYED.search(error.diagnostic)
                 raise NoGlyph(found[1] if found else "") from None
+            self._compiler = self._new_compiler()
         return pdf
 
     def close(self) -> None:
@@ -85,10 +91,14 @@ def _may_have_empty_box(pdf: bytes) -> bool:
 def _shows_glyph_zero(content: bytes) -> bool:
     for literal, digits in _SHOWN.findall(_SPAN.sub(b"", content)):
         if rb"\000\000" in literal or b"0000" in digits:
-            codes = literal.decode("unicode_escape").encode("latin-1") if literal else bytes.fromhex(digits.decode())
+            codes = _ESCAPE.sub(_one_byte, literal) if literal else bytes.fromhex(digits.decode())
             if any(codes[at : at + 2] == b"\0\0" for at in range(0, len(codes), 2)):
                 return True
     return False
+
+
+def _one_byte(escape: re.Match[bytes]) -> bytes:
+    return b"\0" if escape[0] == rb"\000" else b"?"
 
 
 def _serve(folder: Path, main: str, font_folders: Sequence[str]) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import msgspec
 import pyarrow as pa
 
 from milkrun.config.model.report import Report
@@ -93,9 +92,9 @@ class PdfFormat(Format):
         self._typesetter.close()
 
     def _make(self, sheets: Sequence[BuiltSheet], file: FileOf, path: Path, password: str | None) -> Path:
-        data = msgspec.json.encode(self._documents.data(sheets, self.setting.cover(file.key), file))
+        inputs = self._documents.inputs(sheets, self.setting.cover(file.key), file)
         try:
-            pdf = self._typesetter.pdf(data, path)
+            pdf = self._typesetter.pdf(inputs, path)
         except MilkrunError as error:
             if type(error) is not MilkrunError or not self._report.burst:
                 raise

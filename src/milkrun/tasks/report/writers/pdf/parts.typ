@@ -9,9 +9,9 @@
   "Noto Sans CJK SC",
 )
 
-#let _ink-on(fill) = if oklab(fill).components().first() < 66% { white } else { ink }
-#let _paint(fill) = if fill != none { rgb(fill) }
-#let _inked(fill, body) = if fill == none { body } else { text(fill: _ink-on(rgb(fill)), body) }
+// A paint is a fill and the ink to write on it with, or none.
+#let _fill(paint) = if paint != none { rgb(paint.first()) }
+#let _inked(paint, body) = if paint == none { body } else { text(fill: rgb(paint.last()), body) }
 
 // Text that stays within `room`: a word that is wider may break anywhere.
 // No line ends after an opening bracket or before a closing sign, so a space there does not end a word.
@@ -34,7 +34,7 @@
   [#value.slice(done)]
 }
 
-// A row of one line is as high in a run as in cells.
+// A row of one line is as high in a run as in cells, and as in strips.py.
 #let _line = 1.2em
 #let _pad = 0.3em
 #let _pitch = _line + 2 * _pad
@@ -44,52 +44,51 @@
   ..for row in range(1, rows + 1) { (curve.move((0pt, row * _pitch)), curve.line((100%, row * _pitch))) },
 ))
 
-#let _run(piece) = grid.cell(fill: _paint(piece.fill), breakable: false, {
-  _rules(piece.run.len())
-  _inked(piece.fill, piece.run.map(row => for (space, value) in row { h(space * 1em); value }).join(linebreak()))
-})
+#let _run(run) = run.map(row => for (space, value) in row { h(space * 1em); value }).join(linebreak())
 
-#let _cells(band, inset, values, fills: none, fill: none, side: top) = {
+// PDF/A, in which engine.py looks for missing letters, allows no PDF picture.
+#let _strip(page, rows) = if "probing" not in sys.inputs {
+  image("strips.pdf", page: page, width: 100%, height: rows * _pitch, fit: "stretch")
+}
+
+#let _cells(band, values, paints: none, side: top) = {
   let last = values.len() - 1
-  let margin(is-outer) = if is-outer { inset * 1em } else { band.gap * 0.5em }
-  let fills = if fills == none { (none,) * values.len() } else { fills }
+  let margin(is-outer) = if is-outer { band.inset * 1em } else { band.gap * 0.5em }
+  let paints = if paints == none { (none,) * values.len() } else { paints }
   set text(top-edge: 0.95em, bottom-edge: 0.95em - _line)
   grid(
     columns: band.widths.enumerate().map(((at, width)) => width * 1em + margin(at == 0) + margin(at == last)),
     inset: range(values.len()).map(at => (left: margin(at == 0), right: margin(at == last), y: _pad)),
     align: band.numbers.map(is-number => side + if is-number { right } else { left }),
-    fill: fills.map(_paint),
-    ..values.zip(fills, band.widths).map(((value, own, width)) => _inked(
-      if own == none { fill } else { own },
-      if type(value) == str { value } else {
-        text(dir: if value.rtl { rtl } else { ltr }, lang: value.language, _within(value.text, width * 1em))
-      },
-    )),
+    fill: paints.map(_fill),
+    ..values.zip(paints, band.widths).map(((value, paint, width)) => _inked(paint, if type(value) == str { value } else {
+      text(dir: if value.rtl { rtl } else { ltr }, lang: value.language, _within(value.text, width * 1em))
+    })),
   )
 }
 
-#let _band(band, inset, color) = {
-  let header = grid.cell(fill: color, inset: (y: 0.2em), breakable: false, text(
-    weight: "bold", fill: _ink-on(color), _cells(band, inset, band.headings, side: bottom),
-  ))
-  let totals = if band.totals != none {
-    (grid.footer(repeat: false, grid.cell(
-      fill: color.lighten(92%), stroke: (top: 0.8pt + color), inset: (y: 0.2em), breakable: false,
-      text(weight: "bold", _cells(band, inset, band.totals)),
-    )),)
-  }
+#let _piece(band, piece) = if "cells" in piece {
+  let body = _inked(piece.paint, _cells(band, piece.cells, paints: piece.paints))
+  grid.cell(fill: _fill(piece.paint), stroke: (bottom: 0.4pt + rule), breakable: piece.tall, body)
+} else {
+  let body = if "strip" in piece { _strip(piece.strip, piece.rows) } else { _inked(piece.paint, _run(piece.run)) }
+  grid.cell(fill: _fill(piece.paint), breakable: false, _rules(piece.rows) + body)
+}
+
+#let _band(band, accent) = {
+  let bold(row, side) = text(weight: "bold", if "run" in row { _run(row.run) } else { _cells(band, row.cells, side: side) })
+  let cell = grid.cell.with(inset: (y: 0.2em), breakable: false)
+  let color = _fill(accent)
   grid(
     columns: 100%,
     // A row whose height is given is laid out once, and not twice.
-    rows: (auto, ..band.pieces.map(piece => if "run" in piece { piece.run.len() * _pitch } else { auto }), auto),
-    grid.header(header),
-    ..band.pieces.map(piece => if "run" in piece { _run(piece) } else {
-      grid.cell(
-        fill: _paint(piece.fill), stroke: (bottom: 0.4pt + rule), breakable: piece.tall,
-        _cells(band, inset, piece.cells, fills: piece.fills, fill: piece.fill),
-      )
-    }),
-    ..totals,
+    rows: (auto, ..band.pieces.map(piece => if "rows" in piece { piece.rows * _pitch } else { auto }), auto),
+    grid.header(cell(fill: color, _inked(accent, bold(band.headings, bottom)))),
+    ..band.pieces.map(piece => _piece(band, piece)),
+    ..if band.totals != none {
+      let totals = cell(fill: color.lighten(92%), stroke: (top: 0.8pt + color), bold(band.totals, top))
+      (grid.footer(repeat: false, totals),)
+    },
   )
 }
 
@@ -107,16 +106,16 @@
     if table.bands.len() > 1 {
       block(sticky: true, above: 14pt, below: 3pt, text(fill: faint)[Columns, part #(at + 1) of #table.bands.len()])
     }
-    block(above: 10pt, below: 10pt, _band(band, table.inset, rgb(sheet.color)))
+    block(above: 10pt, below: 10pt, _band(band, table.accent))
   }
-  if sheet.row_count == 0 { text(fill: faint, h(table.inset * 1em) + [No rows.]) }
+  if sheet.row_count == 0 { text(fill: faint, h(table.bands.first().inset * 1em) + [No rows.]) }
 }
 
 // The rows, with repeated headings and the totals, scaled to the width that is there.
 #let sheet-table(sheet) = layout(room => _table(sheet, room.width / (sheet.table.width * 1pt)))
 
 #let _tiles(sheet, width) = if sheet.kpis.len() > 0 {
-  let (kpis, color, gap, inset) = (sheet.kpis, rgb(sheet.color), 8pt, 10pt)
+  let (kpis, color, gap, inset) = (sheet.kpis, _fill(sheet.table.accent), 8pt, 10pt)
   let across = calc.max(calc.ceil(kpis.len() / calc.ceil(kpis.len() / 4)), 3)
   let room = (width + gap) / across - gap - 2 * inset
   set text(font: fonts)

@@ -18,15 +18,15 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.parallel import CORES
 from milkrun.core.stop import Stop
 from milkrun.core.text import count, shorten
-from milkrun.tasks.report.writers.pdf.engine import OWN, Engine, NoGlyph, Refusal, find_fonts
+from milkrun.tasks.report.writers.pdf.engine import DATA, OWN, Engine, NoGlyph, Refusal, find_fonts
 from milkrun.tasks.report.writers.pdf.isolated import IsolatedEngine
 from milkrun.tasks.report.writers.pdf.widths import FONT_FOLDER
 
-_DATA, _DEFAULT = f"{OWN}/data.json", f"{OWN}/default.typ"
+_DEFAULT = f"{OWN}/default.typ"
 _FIXED = {
     f"{OWN}/parts.typ": (files(__package__) / "parts.typ").read_bytes(),
     "milkrun.typ": (
-        f'#import "{OWN}/parts.typ": chart, kpi-tiles, sheet-table, statement\n#let data = json("{_DATA}")'
+        f'#import "{OWN}/parts.typ": chart, kpi-tiles, sheet-table, statement\n#let data = json("{DATA}")'
     ).encode(),
     _DEFAULT: b'#import "/milkrun.typ": data, statement\n#statement(data)',
 }
@@ -53,9 +53,10 @@ class Typesetter:
         # More would only take memory.
         self._places = threading.Semaphore(CORES)
 
-    def pdf(self, data: bytes, free_path: Path) -> bytes:
+    def pdf(self, inputs: Mapping[str, bytes], free_path: Path) -> bytes:
         with self._desk(free_path) as desk:
-            (desk.folder / _DATA).write_bytes(data)
+            for name, content in inputs.items():
+                (desk.folder / name).write_bytes(content)
             for _ in range(_MOST_FILES):
                 self._stop.check()
                 try:
