@@ -1,5 +1,6 @@
 """The message that asks an approver: the built report, whom it would go to, and how to answer."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import NamedTuple
@@ -16,10 +17,12 @@ from milkrun.delivery.channels.base import Outcome
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
 from milkrun.delivery.courier import PAUSES_BEFORE_ANOTHER_TRY, ClaimStore, Courier, Letter
-from milkrun.delivery.gate import message_for
+from milkrun.delivery.envelope import look_for
 from milkrun.delivery.links import approval_link
 from milkrun.delivery.message import Address, Addressees, Enclosure, Message, StoredFile
-from milkrun.delivery.render.style import ACCENT, as_html, element, note, paragraph
+from milkrun.delivery.parcel import message_for
+from milkrun.delivery.render.brand import Look
+from milkrun.delivery.render.style import as_html, element, note, paragraph
 from milkrun.state.approvals import Approval, ApprovalItem, Approvals, ApprovalTerms, Approver
 from milkrun.state.deliveries import HANDED_OVER, address_hash
 from milkrun.state.reports import StoredReport, Version
@@ -100,7 +103,9 @@ class ApprovalRequest:
             named = some([each.burst_key for each in samples])
             what = f"The files of {named} come with this message as samples; {where} those of all {len(keys):,}."
         try:
-            message = self._message(approval, items, to, link, what)._replace(enclosure=self._enclosure(samples))
+            message = self._message(approval, items, to, link, what)._replace(
+                enclosure=self._enclosure(samples, items[0])
+            )
             return Packer(self._context.stop.check).pack(message, self._channel)._replace(enclosure=None)
         except MilkrunError as error:
             if error.retryable or isinstance(error, Stopped):
@@ -109,16 +114,17 @@ class ApprovalRequest:
         what = f"The files could not come with this message; {where} them." + ("" if link else f" See {some(places)}.")
         return self._message(approval, items, to, link, what)
 
-    def _enclosure(self, samples: list[Version]) -> Enclosure:
+    def _enclosure(self, samples: list[Version], first: ApprovalItem) -> Enclosure:
         context = self._context
+        # All the files of a burst have one name.
+        named = [(_as_name(version.burst_key), file) for version in samples for file in version.files]
+        named += [("", file) for file in message_for(self._report, first).attachments]
         files = [
             StoredFile(
-                # All the files of a burst have one name.
-                "_".join(filter(None, [_as_name(version.burst_key), file.sent_as or file.name])),
+                "_".join(filter(None, [start, file.sent_as or file.name])),
                 *(file.size, context.stage(file.stage), file.path, file.sha256),
             )
-            for version in samples
-            for file in version.files
+            for start, file in named
         ]
         lifetime = min(self._terms.within, LINK_LIFETIME)
         return Enclosure(files, f"{_as_name(self._report.key.task)}.zip", False, lifetime, context.run.zone)
@@ -127,6 +133,8 @@ class ApprovalRequest:
         self, approval: Approval, items: list[ApprovalItem], to: Address, link: str | None, files: str
     ) -> Message:
         run, first = self._context.run, items[0]
+        stored = message_for(self._report, first)
+        look = look_for(self._context, stored)._replace(footer=None)  # That is written for the recipients.
         place = "" if run.environment == DEFAULT_ENVIRONMENT else f" ({run.environment})"
         what = "correction of" if any(item.corrects for item in items) else "report"
         about = f'the {what} "{approval.report}" of {run.pipeline}{place} for {run.period}'
@@ -136,11 +144,10 @@ class ApprovalRequest:
         parts = [
             _Part("", element("h1", "Approval needed")),
             _said(f"Please approve or reject {about} by {end}. Nobody gets it until it is approved. {files}"),
-            *self._how_to_answer(approval, link),
+            *self._how_to_answer(approval, link, look),
             _Part(heading := f"It would go to {count(len(items), 'recipient')}", element("h2", heading)),
             _Part("\n".join(listed), element("ul", "".join(f"<li>{as_html(each)}</li>" for each in listed))),
         ]
-        stored = message_for(self._report, first)
         if stored.text:
             heading = f"The message to {first.address}" if items[1:] else "The message"
             quoted = f"Subject: {stored.subject}\n\n{stored.text}"
@@ -154,23 +161,22 @@ class ApprovalRequest:
             "\n\n".join(part.text for part in parts if part.text),
             html="\n".join(part.html for part in parts),
             excerpts=self._report.versions[first.burst_key, first.version].excerpts,
+            look=look,
         )
 
-    def _how_to_answer(self, approval: Approval, link: str | None) -> list[_Part]:
+    def _how_to_answer(self, approval: Approval, link: str | None, look: Look) -> list[_Part]:
         if link:
-            style = f"display:inline-block;padding:11px 22px;border-radius:6px;background-color:{ACCENT};color:#ffffff;"
-            button = (
-                f'<a href="{escape(link)}" style="{style}font-weight:bold;text-decoration:none;">Review the report</a>'
-            )
+            shape = "display:inline-block;padding:11px 22px;border-radius:6px;font-weight:bold;text-decoration:none;"
+            colours = f"background-color:{look.accent};color:{look.on_accent};"
+            button = f'<a href="{escape(link)}" style="{shape}{colours}">Review the report</a>'
             caution = "Opening the link approves nothing. Whoever has it can answer in your name, so do not forward it."
             return [_Part(f"Review the report:\n{link}", element("p", button)), _Part(caution, note(caution))]
-        approve, reject = (
-            redact(f"{self._context.run.command_line(word)} --request {approval.request}")
-            for word in ("approve", "reject")
-        )
+        approve, reject = (redact(self._context.run.command_line(word)) for word in ("approve", "reject"))
+        options = shlex.join(["--request", approval.request]), shlex.join(["--reason", "What is wrong"])
+        commands = {"To approve it:": f"{approve} {options[0]}", "To reject it:": " ".join([reject, *options])}
         return [
             _Part(f"{label}\n{command}", element("p", f"{label}<br>{element('code', escape(command))}"))
-            for label, command in (("To approve it:", approve), ("To reject it:", f"{reject} --reason 'why'"))
+            for label, command in commands.items()
         ]
 
 

@@ -11,7 +11,8 @@ from milkrun.delivery.context import SendContext
 from milkrun.delivery.courier import PAUSES_BEFORE_ANOTHER_TRY, Courier, Letter
 from milkrun.delivery.envelope import compose
 from milkrun.delivery.gate import Holdup
-from milkrun.delivery.recipients import Parcel, RecipientList, Selection
+from milkrun.delivery.parcel import Parcel
+from milkrun.delivery.recipients import RecipientList, Selection
 from milkrun.delivery.seen_rows import overtaken
 from milkrun.delivery.state_claims import StateClaims
 from milkrun.state.deliveries import Delivery, Recipient
@@ -45,7 +46,7 @@ class Dispatch:
     def _deliver(self, repeated: Mapping[Recipient, str | None]) -> dict[Recipient, Outcome]:
         claims = StateClaims(self._context.resources.state.deliveries, self._channels, self._report, self._parcels)
         problems = {
-            who: each.envelope.address.problem or repeated.get(who) or self._gate.change_in(each.version)
+            who: each.envelope.address.problem or repeated.get(who) or self._gate.change_in(each)
             for who, each in self._parcels.items()
         }
         context, letters = self._context, self._letters({who for who, problem in problems.items() if not problem})

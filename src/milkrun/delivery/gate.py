@@ -3,32 +3,26 @@
 `Dispatch` asks it about every parcel, so no command, flag or entrance has a way round it.
 """
 
-import hashlib
 import os
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError, Stopped
-from milkrun.core.redaction import redact
 from milkrun.core.text import some
 from milkrun.delivery.answers import expire_if_due, mark_deliveries
+from milkrun.delivery.approval_request import ApprovalRequest
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
 from milkrun.delivery.envelope import Envelope
-from milkrun.delivery.message import StoredFile
-from milkrun.stages.base import Stage
+from milkrun.delivery.parcel import Parcel, hash_of, item_of, require_unchanged
 from milkrun.state.approvals import Approval, ApprovalItem, ApprovalTerms, Approver
 from milkrun.state.deliveries import Recipient, diversion_of
-from milkrun.state.reports import ReportFile, StoredMessage, StoredReport, Version
-
-if TYPE_CHECKING:
-    from milkrun.delivery.recipients import Parcel
+from milkrun.state.reports import ReportFile, StoredReport
 
 
 class Holdup(NamedTuple):
@@ -40,33 +34,6 @@ class Holdup(NamedTuple):
     # The request has gone out just now.
     is_news: bool = False
     retryable: bool = False
-
-
-def _item(who: Recipient, version: Version, envelope: Envelope, corrects: bool) -> ApprovalItem:
-    # Neither the version's number nor its place counts, so a rebuild that gives the same bytes keeps its approval.
-    files = [(file.sent_as or file.name, file.size, file.sha256) for file in version.files]
-    # The stored message holds an address from a variable only by the variable's name.
-    seal = _hash([who, envelope.addressees, message := _hash(envelope.message), version.contents, files])
-    shown = redact(envelope.address.address)
-    return ApprovalItem(*who, shown, version.number, version.contents, message, seal, int(corrects))
-
-
-def message_for(report: StoredReport, item: ApprovalItem) -> StoredMessage:
-    built = report.messages[item.burst_key, item.version]
-    return next(each for messages in reversed(built) for each in messages if _hash(each) == item.message)
-
-
-def require_unchanged(stage: Stage, file: ReportFile) -> None:
-    with stage.open(file.path) as source:
-        digest, size = hashlib.sha256(), 0
-        while chunk := source.read(1 << 20):
-            digest.update(chunk)
-            size += len(chunk)
-    StoredFile(file.name, file.size, stage, file.path, file.sha256).expect(size, digest.hexdigest())
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:32]
 
 
 class Gate:
@@ -82,7 +49,7 @@ class Gate:
         self._state = context.resources.state
         self._records = self._state.approvals
         self._zone = context.run.zone
-        self._changed_files: dict[tuple[str, int], str] = {}
+        self._changes: dict[tuple[str, str], str] = {}
 
     @cached_property
     def terms(self) -> ApprovalTerms | None:
@@ -96,8 +63,8 @@ class Gate:
         if not terms:
             return None
         current = self._report.current
-        seals = (_item(who, current[who.burst_key], each, False).seal for who, each in self._named.items())
-        return replace(terms, build=build, basis=_hash(sorted(seals)))
+        seals = (item_of(who, Parcel(current[who.burst_key], each, False)).seal for who, each in self._named.items())
+        return replace(terms, build=build, basis=hash_of(sorted(seals)))
 
     def follow_the_build(self) -> None:
         """Voids a request that is about something else than what would be sent now. Call in a transaction."""
@@ -114,32 +81,33 @@ class Gate:
                 self._state.undelivered.add(approval.run_key)  # Until the next request has gone out.
         self._records.unmark(self._report.key)
 
-    def split(self, parcels: Mapping[Recipient, "Parcel"]) -> tuple[dict[Recipient, "Parcel"], list[ApprovalItem]]:
+    def split(self, parcels: Mapping[Recipient, Parcel]) -> tuple[dict[Recipient, Parcel], list[ApprovalItem]]:
         """Those that may leave, and the others."""
         if not self.terms:
             return dict(parcels), []
         approved = self._records.approved_seals(self._report.key)
-        items = [_item(who, each.version, each.envelope, each.corrects) for who, each in parcels.items()]
+        items = [item_of(who, each) for who, each in parcels.items()]
         free = {item.recipient: parcels[item.recipient] for item in items if item.seal in approved}
         return free, [item for item in items if item.seal not in approved]
 
-    def change_in(self, version: Version) -> str:
+    def change_in(self, parcel: Parcel) -> str:
         """Why its files are not the bytes that were approved. Sending a link would compare only their sizes."""
-        if self.terms and version.key not in self._changed_files:
-            self._changed_files[version.key] = ""
+        files = [*parcel.version.files, *parcel.envelope.message.attachments] if self.terms else []
+        return next(filter(None, map(self._change_of, files)), "")
+
+    def _change_of(self, file: ReportFile) -> str:
+        if (place := (file.stage, file.path)) not in self._changes:
+            self._changes[place] = ""
             try:
-                for file in version.files:
-                    require_unchanged(self._context.stage(file.stage), file)
+                require_unchanged(self._context.stage(file.stage), file)
             except MilkrunError as error:
                 if error.retryable or isinstance(error, Stopped):
                     raise
-                self._changed_files[version.key] = str(error)
-        return self._changed_files.get(version.key, "")
+                self._changes[place] = str(error)
+        return self._changes[place]
 
     def hold(self, items: list[ApprovalItem], *, asks_again: bool) -> Holdup:
         """Sees to it that the approvers have been asked about these, once."""
-        from milkrun.delivery.approval_request import ApprovalRequest  # It loads the rendering of mail.
-
         assert self.terms
         if strangers := [item.address for item in items if item.recipient not in self._named]:
             text = f"the report no longer goes to {some(strangers)}, and what is stored for them was never approved"
@@ -154,7 +122,8 @@ class Gate:
                 mark_deliveries(
                     self._state, now, items if now.status != "waiting" else self._records.items(now), self._zone
                 )
-        again = f"`{self._context.run.command_line('send')} --ask-again`"
+        send = self._context.run.command_line("send")
+        again = f"`{send} --ask-again`"
         if approval.status != "waiting":
             advice = f"A report with other contents gets a new request; to ask about this one, use {again}"
             return Holdup(f"it is {approval.in_words(self._zone)}\n{advice}", is_failure=True)

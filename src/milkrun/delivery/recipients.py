@@ -10,6 +10,7 @@ from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
 from milkrun.delivery.envelope import Envelope, envelopes_of
 from milkrun.delivery.gate import Gate
+from milkrun.delivery.parcel import Parcel
 from milkrun.delivery.seen_rows import is_same_channel
 from milkrun.state.deliveries import HANDED_OVER, Delivery, Due, Recipient, is_outdated
 from milkrun.state.reports import ReportKey, StoredReport, Version, VersionKey
@@ -66,16 +67,6 @@ class Selection(NamedTuple):
 def is_among(who: Recipient, shown: str, addresses: Iterable[str]) -> bool:
     """An address that comes from a variable can be named as itself, or as the record shows it: `${VAR}`."""
     return any(each == shown or Recipient.of(who.burst_key, who.channel, each) == who for each in addresses)
-
-
-class Parcel(NamedTuple):
-    """What one recipient is about to be sent."""
-
-    version: Version
-    envelope: Envelope
-    corrects: bool
-    # By its address, or by the button beside it.
-    is_asked_for: bool = False
 
 
 class RecipientList:

@@ -9,7 +9,7 @@ from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.copies import copy_of
 from milkrun.delivery.courier import ClaimStore, Letter
 from milkrun.delivery.message import Message
-from milkrun.delivery.recipients import Parcel
+from milkrun.delivery.parcel import Parcel
 from milkrun.state.deliveries import HANDED_OVER, Deliveries, Due, Recipient, Settled
 from milkrun.state.reports import ReportKey
 from milkrun.state.sent_messages import SentMessage

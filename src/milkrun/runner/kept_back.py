@@ -4,7 +4,8 @@ from milkrun.config.pipelines import Pipeline
 from milkrun.core.run import ENDED_WELL, Run
 from milkrun.core.text import some
 from milkrun.delivery.channels.pool import Channels
-from milkrun.delivery.recipients import Parcel, RecipientList
+from milkrun.delivery.parcel import Parcel
+from milkrun.delivery.recipients import RecipientList
 from milkrun.state.deliveries import Recipient
 from milkrun.state.reports import ReportKey, StoredReport
 from milkrun.state.store import State

@@ -1,5 +1,6 @@
 """The approver's page. Its link is the only proof asked for, and opens one request and nothing else."""
 
+import base64
 from itertools import groupby
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -7,30 +8,43 @@ from zoneinfo import ZoneInfo
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from milkrun.config.model.pipeline import Task
+from milkrun.config.pipelines import find_pipeline
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.redaction import redact
 from milkrun.core.variables import as_written
+from milkrun.delivery.attachments import Packer
 from milkrun.delivery.channels.drop import DROP
-from milkrun.delivery.gate import message_for, require_unchanged
+from milkrun.delivery.channels.mail import embedded
+from milkrun.delivery.channels.pool import Channels
+from milkrun.delivery.envelope import Envelope, compose
 from milkrun.delivery.links import read_invitation
-from milkrun.delivery.render.tables import table_text
+from milkrun.delivery.message import Address, Addressees, media_type
+from milkrun.delivery.parcel import message_for, require_unchanged
+from milkrun.delivery.render.page import page_html
 from milkrun.resources import Resources
+from milkrun.runner import identity
 from milkrun.runner.answering import LONGEST_REASON, checked_reason, queue_sending, record_answer
 from milkrun.state.approvals import Approval, ApprovalItem
 from milkrun.state.deliveries import HANDED_OVER
 from milkrun.state.reports import StoredMessage, StoredReport, Version
+from milkrun.tasks.context import TaskContext
+from milkrun.tasks.report.deliver import send_context
 from milkrun.web.downloads import CHANGED, Download
 from milkrun.web.render import bare_page
 from milkrun.web.site import Site, here, page_of, read_form, site_of
 
+# A mail's styles stand on its elements. It may do nothing but be looked at.
+_MAIL_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 _INVALID = (
     "This link is incomplete, or no longer valid. A mail program may have split it over two lines; "
     "copy all of it into the address bar."
 )
+_NOT_OF_IT = "This request has no such file or message."
 
 
 class _Visit(NamedTuple):
@@ -54,7 +68,6 @@ class _Pack(NamedTuple):
 
     version: Version
     mailings: list[_Mailing]
-    tables: list[str]
 
 
 def _visit(request: Request) -> _Visit:
@@ -120,7 +133,7 @@ def _pack(stored: StoredReport, items: list[ApprovalItem]) -> _Pack:
         if item.message not in by_message:
             by_message[item.message] = _Mailing(message_for(stored, item), [])
         by_message[item.message].items.append(item)
-    return _Pack(version, list(by_message.values()), [table_text(each) for each in version.excerpts])
+    return _Pack(version, list(by_message.values()))
 
 
 async def answer(request: Request) -> Response:
@@ -144,33 +157,62 @@ def _answer(request: Request, form: dict[str, str]) -> Response:
             )
             if said and is_yes:
                 queue_sending(state, approval)
-    # Relative, since a proxy may serve the page under a path of its own.
-    return RedirectResponse(request.path_params["signed"], 303)
+    return RedirectResponse(f"/approvals/{request.path_params['signed']}", 303)
+
+
+def _open_item(request: Request) -> tuple[_Visit, StoredReport, ApprovalItem]:
+    """The delivery of this request that the address names."""
+    visit, wanted = _visit(request), request.query_params.get("of")
+    if visit.status != "waiting":
+        raise HTTPException(410, "This request is closed, so what it was about is no longer shown.")
+    state = visit.site.state
+    if not (item := next((each for each in state.approvals.items(visit.approval) if each.seal == wanted), None)):
+        raise HTTPException(404, _NOT_OF_IT)
+    return visit, state.reports.get(visit.approval.report), item
 
 
 def reviewed_file(request: Request) -> Response:
-    visit = _visit(request)
-    if visit.status != "waiting":
-        raise HTTPException(410, "This request is closed, so its files are no longer shown.")
-    site, key = visit.site, request.query_params.get("key", "")
-    numbers = {item.version for item in site.state.approvals.items(visit.approval) if item.burst_key == key}
-    versions = site.state.delivery_history.versions(visit.approval.report, key)
-    for file in (file for number in numbers for file in versions[number].files):
-        if file.name == request.path_params["name"]:
-            with Resources(site.environment) as resources:
-                try:
-                    require_unchanged(resources.stage(file.stage), file)
-                except MilkrunError as error:
-                    if error.retryable:
-                        raise
-                    raise HTTPException(410, CHANGED) from None
-            return Download(site.environment, file.stage, file.path, file.size, file.sent_as)
-    raise HTTPException(404, "This request has no such file.")
+    visit, stored, item = _open_item(request)
+    files = [*stored.versions[item.burst_key, item.version].files, *message_for(stored, item).attachments]
+    if not (file := next((each for each in files if each.name == request.path_params["name"]), None)):
+        raise HTTPException(404, _NOT_OF_IT)
+    with Resources(visit.site.environment) as resources:
+        try:
+            require_unchanged(resources.stage(file.stage), file)
+        except MilkrunError as error:
+            if error.retryable:
+                raise
+            raise HTTPException(410, CHANGED) from None
+    return Download(visit.site.environment, file.stage, file.path, file.size, file.sent_as)
+
+
+def reviewed_message(request: Request) -> Response:
+    """As a mail program would show it, with its tables and charts."""
+    (site, approval, *_), stored, item = _open_item(request)
+    envelope = Envelope(Address(item.address), Addressees([], [], []), message_for(stored, item))
+    if envelope.message.channel.startswith(DROP):
+        raise HTTPException(404, _NOT_OF_IT)
+    pipeline = find_pipeline(site.environment, approval.pipeline)._replace(params={})
+    run = identity.recorded_run(pipeline, site.environment.name, site.run(approval.pipeline, approval.run_id))
+    with Resources(site.environment) as resources, Channels(resources) as channels:
+        context = send_context(TaskContext(resources=resources, run=run, name=approval.task, task=Task()))
+        message = compose(
+            context, envelope, stored.versions[item.burst_key, item.version], corrects=bool(item.corrects)
+        )
+        message = Packer(context.stop.check).pack(
+            message._replace(enclosure=None), channels.get(envelope.message.channel)
+        )
+    html = redact(page_html(message))
+    for picture in embedded(message):
+        content = base64.b64encode(picture.read()).decode()
+        html = html.replace(f'src="cid:{picture.name}"', f'src="data:{media_type(picture.name)};base64,{content}"')
+    return HTMLResponse(html, headers={"Content-Security-Policy": _MAIL_POLICY})
 
 
 ROUTES = [
     Route("/approvals/", review_page),
     Route("/approvals/{signed}", review_page),
     Route("/approvals/{signed}", answer, methods=["POST"]),
-    Route("/approvals/{signed}/{name}", reviewed_file),
+    Route("/approvals/{signed}/message", reviewed_message),
+    Route("/approvals/{signed}/files/{name}", reviewed_file),
 ]
