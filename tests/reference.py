@@ -32,6 +32,7 @@ ROLES = {
         ("template", "text that may hold [placeholders](templates.md)"),
     ),
     "secret": ("template or `${VAR}`", "a template that may also hold [`${VAR}`](../concepts/project.md#secrets)"),
+    "attachment": ("file", "the path of a file in the project"),
     "public key": ("key", "the path of an OpenPGP key file or `${VAR}` with its text, as a template"),
     "addresses": ("addresses", "a template or `${VAR}`, with one address or several with commas"),
     "message": ("message", "a template that may also use `report`"),

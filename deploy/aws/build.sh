@@ -15,4 +15,8 @@ mkdir "$build/project"
 cd "$project"
 find . -path './.*' -prune -o \( -path ./milkrun.yml -o -ipath './pipelines/*.y*ml' -o -iname '*.sql' \) -print |
     tar -chf - -T - | tar -xf - -C "$build/project"
+# And the logo, which is the only picture that milkrun.yml names.
+find . -path './.*' -prune -o \( -iname '*.png' -o -iname '*.jp*g' \) -print | while IFS= read -r picture; do
+    if grep -qF -- "${picture#./}" milkrun.yml; then printf '%s\n' "$picture"; fi
+done | tar -chf - -T - | tar -xf - -C "$build/project"
 du -sh "$build"

@@ -1,4 +1,3 @@
-import io
 import json
 import re
 import subprocess
@@ -6,15 +5,10 @@ import sys
 from html import unescape
 
 import pytest
-from PIL import Image
 from support.mail import attachments
+from support.pictures import FIRST_COLOUR, pixels
 
-from milkrun.config.model.report import Chart
-from milkrun.delivery.render.chart import Canvas, draw_chart
 from milkrun.delivery.render.formats import formatted
-from milkrun.state.reports import Excerpt
-
-FIRST_COLOUR, SECOND_COLOUR = (0x1D, 0x5F, 0xB8), (0xE8, 0x83, 0x3A)
 
 
 def mail_of(project, body=None, params=None, **report):
@@ -139,7 +133,7 @@ def test_a_default_mail_imports_neither_markdown_nor_pillow(project):
         ("1.5", "0.0##", "1.5"),
         ("12345678901234567890123456789012345678", "0", "12345678901234567890123456789012345678"),
         ("nan", "0.0", "nan"),
-        *(("1234.5", code, "1234.5") for code in ("#,##0,", "0.00E+00", "# ?/?", "[>9]0%;0", "General", "yyyy")),
+        *(("1234.5", code, "1,234.5") for code in ("0.00E+00", "# ?/?", "[>9]0%;0", "General", "yyyy")),
     ],
 )
 def test_a_number_is_shown_in_its_format_or_else_as_it_is(value, code, shown):
@@ -158,66 +152,6 @@ def test_a_number_is_shown_in_its_format_or_else_as_it_is(value, code, shown):
 )
 def test_a_time_is_shown_in_its_format_or_else_as_it_is(code, shown):
     assert formatted("2024-06-02 17:05:09+05:30", "timestamptz", code) == shown
-
-
-def chart(kind, *columns, total=None, code=None):
-    names = [f"y{at}" for at in range(len(columns))]
-    rows = [[f"é{at}", *values] for at, values in enumerate(zip(*columns, strict=True))]
-    kinds, formats = ["text"] + ["float"] * len(names), {"y0": code} if code else {}
-    return draw_chart(
-        Excerpt("", ["x", *names], kinds, rows, total or len(rows), formats, Chart(type=kind, x="x", y=names))
-    )
-
-
-def pixels(png, colour):
-    return sum(number for number, found in Image.open(io.BytesIO(png)).getcolors(1 << 20) if found == colour)
-
-
-@pytest.fixture
-def written(monkeypatch):
-    texts = []
-    monkeypatch.setattr(Canvas, "text", lambda self, at, text, *_, **__: texts.append(text))
-    return texts
-
-
-@pytest.mark.parametrize("kind", ["line", "column", "bar", "area", "pie"])
-@pytest.mark.parametrize(
-    "values", [["1"], ["3", None, "-2", "nan", "inf", "4"], ["7", "7"], ["1e-200", "2e-200"], ["1e299", "-1e299"]]
-)
-def test_awkward_values_are_drawn(kind, values):
-    assert pixels(chart(kind, values), FIRST_COLOUR)
-
-
-@pytest.mark.parametrize("kind", ["column", "bar"])
-def test_bars_are_in_proportion(kind):
-    png = chart(kind, ["30"] * 4, ["-10"] * 4)
-    assert pixels(png, FIRST_COLOUR) / pixels(png, SECOND_COLOUR) == pytest.approx(3, rel=0.08)
-
-
-def test_a_pie_gathers_its_small_slices_and_says_what_it_leaves_out(written):
-    chart("pie", ["10"] * 10 + ["-1"], total=600)
-    assert {"3 others", "30.0%", "Only the first 11 of 600 rows are drawn. Left out: 1 negative value."} <= set(written)
-
-
-def test_crowded_columns_all_keep_their_names(monkeypatch):
-    turned = []
-    monkeypatch.setattr(Canvas, "text_upwards", lambda self, top, text: turned.append(text))
-    chart("column", ["1"] * 30)
-    assert turned == [f"é{at}" for at in range(30)]
-
-
-def test_an_axis_takes_the_format_unless_that_would_round_it(written):
-    chart("line", ["0.1", "0.5"], code="0%")
-    chart("line", ["1.1", "1.5"], code="0")
-    assert {"30%", "1.3"} <= set(written)
-
-
-@pytest.mark.parametrize("kind", ["line", "bar", "pie"])
-def test_a_name_that_the_font_lacks_is_drawn_as_its_number_and_the_chart_says_so(written, kind):
-    rows, spec = [["Αθήνα", "1"], ["東京", "2"]], Chart(type=kind, x="city", y=["売上"], title="都市別")
-    draw_chart(Excerpt("", ["city", "売上"], ["text", "integer"], rows, 2, {"売上": '0.0"円"'}, spec))
-    assert {"column 2 by city", "Αθήνα", "row 2"} <= set(written) and "font lacks" in written[-1]
-    assert not set("東京売上都市別円") & set("".join(written))
 
 
 def test_the_plain_text_can_be_read_in_the_raw_mail(project):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from milkrun.api.controls import Controls
     from milkrun.api.doctor import Diagnosis
     from milkrun.api.overview import Overview
+    from milkrun.runner.preview import Preview
     from milkrun.runner.send import SendResult
     from milkrun.state.approvals import Approval
     from milkrun.tasks.context import TaskResult
@@ -207,12 +208,15 @@ class Project(Workspace):
         *,
         date: Day | None = None,
         at: Moment | None = None,
+        start: Day | None = None,
+        end: Day | None = None,
         params: Mapping[str, Any] | None = None,
-    ) -> RunResult:
+    ) -> Preview:
+        """Builds the reports and their messages into preview/. It records and sends nothing."""
         from milkrun.runner.preview import preview
 
         found = self.pipeline(pipeline)
-        overrides = overrides_of(found, params or {}, None, None)
+        overrides = overrides_of(found, params or {}, as_date(start), as_date(end))
         run = identity.run_at(found, self.env, identity.scheduled_time(found, as_date(date), as_time(at)), overrides)
         environment = self.environment()
         follow_data_folder(environment)  # Writing the preview would create one that is not mounted.

@@ -61,14 +61,14 @@ def _show_plan(call: Call, plan: DryRun) -> int:
     return FAILED if plan.refusal else 0
 
 
-def finish(call: Call, result: RunResult, *, preview: bool = False) -> int:
+def finish(call: Call, result: RunResult, *, pages: list[str] | None = None) -> int:
     if call.as_json:
         call.print_json(result.as_json())
         for task in result.tasks.values():
             if task.error and "\n" in task.error:
                 call.observer.note(task.task, task.error.partition("\n")[2])
     else:
-        print_summary(result, preview=preview)
+        print_summary(result, pages=pages)
     return 0 if result.succeeded or result.only_awaits_approval else FAILED
 
 
@@ -169,10 +169,13 @@ def backfill(call: Call, pipeline: str, first: str | None, last: str | None, **w
 @_pipeline
 @_date
 @_at
+@_start
+@_end
 @_params
 def preview(call: Call, pipeline: str, **which: Any) -> int:
-    """Build PIPELINE's reports into preview/ and list every address.
+    """Build PIPELINE's reports and mails into preview/, and list every address.
 
     It reads the tables as they are now. It changes and sends nothing.
     """
-    return finish(call, call.project.preview(pipeline, **which), preview=True)
+    result = call.project.preview(pipeline, **which)
+    return finish(call, result, pages=[each.page for each in result.messages if each.page])

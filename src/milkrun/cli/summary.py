@@ -24,16 +24,17 @@ if TYPE_CHECKING:
 _LISTED = 12
 
 
-def print_summary(result: RunResult, *, preview: bool = False) -> None:
-    """A preview lists everything; a run lists every problem, and the first few of the rest."""
+def print_summary(result: RunResult, *, pages: list[str] | None = None) -> None:
+    """A preview, which has `pages`, lists everything; a run lists every problem, and the first few of the rest."""
     tasks = list(result.tasks.values())
     records = [*tasks, *(row for rows in result.rows.values() for row in rows)]
-    limit = None if preview else _LISTED
+    limit = None if pages is not None else _LISTED
     _print_failures([task for task in tasks if task.status == "failed"], result.started_at)
     _section(coloured("held", "Warnings"), [f"{task.task}: {text}" for task in tasks for text in task.warnings])
     _section("Files", _first(_file_lines(records), limit, "files"))
     _section("Billed", _first(_bill_lines(tasks), limit, "tasks"))
-    if preview:
+    if pages is not None:
+        _section("Messages (each mail is also an .eml file beside its page)", _first(pages, _LISTED, "pages"))
         _section("Would go to (nothing was sent)", [_whose(each) for each in result.deliveries])
     else:
         _print_deliveries(result.pipeline, result.deliveries, result.started_at)

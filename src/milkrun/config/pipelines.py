@@ -21,7 +21,7 @@ from milkrun.config.validate.pipeline import Validator
 from milkrun.config.validate.texts import SQL_ROLES, RoleChecker
 from milkrun.config.yaml import YamlFile
 from milkrun.core import clock
-from milkrun.core.errors import Problem, ProjectError, UsageError, suggest
+from milkrun.core.errors import MilkrunError, Problem, ProjectError, UsageError, suggest
 from milkrun.core.schedule import Schedule
 from milkrun.core.text import some
 
@@ -139,12 +139,22 @@ def all_findings(root: Path, environment_name: str) -> Findings:
     valid = [found for found in pipelines if isinstance(found, Pipeline)]
     if not problems:
         problems += _unknown_params(environment, valid)
-    problems += _shared_paths(valid)
+    problems += chain(_shared_paths(valid), _logo_problems(environment))
     warnings = list(_uncovered_periods(valid))
     # While keys are left out or files unread, an owner may only seem to be missing.
     if not problems and (unowned := unowned_warning(environment, valid)):
         warnings.append(YamlFile(root / SETTINGS_FILE, SETTINGS_FILE).problem(("on_failure",), unowned))
     return Findings(list(dict.fromkeys(problems)), list(dict.fromkeys(notes)), warnings)
+
+
+def _logo_problems(environment: Environment) -> Iterator[Problem]:
+    if environment.brand.logo:
+        from milkrun.config.logo import read_logo
+
+        try:
+            read_logo(environment.root, environment.brand.logo)
+        except MilkrunError as error:
+            yield YamlFile(environment.root / SETTINGS_FILE, SETTINGS_FILE).problem(("brand", "logo"), str(error))
 
 
 def _uncovered_periods(pipelines: list[Pipeline]) -> Iterator[Problem]:

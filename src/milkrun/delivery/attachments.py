@@ -9,11 +9,8 @@ from milkrun.core import clock
 from milkrun.core.errors import MilkrunError, Stopped
 from milkrun.core.units import ByteSize, Duration
 from milkrun.delivery.channels.base import Channel
-from milkrun.delivery.message import Attachment, Enclosure, FileLink, Message, StoredFile, links_text, picture_name
-from milkrun.delivery.render.chart_values import charts_of
-from milkrun.delivery.render.style import COLOURS
+from milkrun.delivery.message import Attachment, Enclosure, FileLink, Message, StoredFile, links_text, numbered_charts
 from milkrun.stages.base import Link
-from milkrun.state.excerpts import Excerpt
 
 _CHUNK = 1 << 20
 # Deflate shrinks nothing by more than this.
@@ -30,8 +27,8 @@ class Packer:
         self._last_charts: tuple[object, list[Attachment]] = (None, [])
 
     def pack(self, message: Message, channel: Channel) -> Message:
-        if channel.carries_files and any(charts_of(excerpt) for excerpt in message.excerpts):
-            message = message._replace(pictures=self._charts(message.excerpts))
+        if channel.carries_files and numbered_charts(message.excerpts):
+            message = message._replace(pictures=self._charts(message))
         if not (enclosure := message.enclosure):
             return message
         if enclosure.always_link:
@@ -53,12 +50,13 @@ class Packer:
         )
         return _linked(message, enclosure, why, 'raise max_size, or set "attach: none"')
 
-    def _charts(self, excerpts: Sequence[Excerpt]) -> list[Attachment]:
+    def _charts(self, message: Message) -> list[Attachment]:
         from milkrun.delivery.render.chart_png import chart_png
 
-        if self._last_charts[0] != excerpts:
-            drawn = enumerate(chart_png(chart, COLOURS) for each in excerpts for chart in charts_of(each))
-            self._last_charts = (excerpts, [in_memory(picture_name(at), png) for at, png in drawn if png])
+        charts, colours = numbered_charts(message.excerpts), message.look.colours
+        if self._last_charts[0] != (charts, colours):
+            drawn = ((name, chart_png(chart, colours)) for name, _, chart in charts)
+            self._last_charts = ((charts, colours), [in_memory(name, png) for name, png in drawn if png])
         return self._last_charts[1]
 
     def _zip(self, files: Sequence[StoredFile], limit: int) -> bytes | None:

@@ -25,6 +25,7 @@ def copy_of(message: Message, heading: Heading, *, is_drop: bool) -> SentMessage
         to=_listed(heading.addressees.to),
         cc=_listed(heading.addressees.cc),
         bcc=_listed(heading.addressees.bcc),
+        reply_to=_listed(heading.reply_to),
         message_id=heading.message_id,
         subject=message.subject,
         text=_without_links(page_text(message), message.links).strip("\n"),

@@ -1,10 +1,11 @@
 """Makes a stored message ready to leave: it fills in the addresses, and encloses the version's files."""
 
+import re
 from typing import Any, NamedTuple
 
 from milkrun.config.model.send import LINK_LIFETIME
 from milkrun.core.text import plain
-from milkrun.core.variables import fill
+from milkrun.core.variables import Unfilled, fill
 from milkrun.delivery.channels.base import Channel
 from milkrun.delivery.channels.drop import DROP, DropChannel
 from milkrun.delivery.channels.pool import Channels
@@ -12,10 +13,12 @@ from milkrun.delivery.context import SendContext
 from milkrun.delivery.encryption import require_current_keys
 from milkrun.delivery.links import ServedLinks
 from milkrun.delivery.message import Address, Addressees, Enclosure, Message, StoredFile
-from milkrun.delivery.render.style import callout
+from milkrun.delivery.render.brand import Look
+from milkrun.delivery.render.style import ACCENT, callout
 from milkrun.state.deliveries import Recipient
 from milkrun.state.reports import StoredMessage, Version, key_without_group
 
+_NO_ADDRESS = re.compile(r"([^<>]*<\s*>)?")
 _CORRECTS = "This corrects the report that you were sent earlier. Please use this one instead."
 
 
@@ -69,15 +72,14 @@ def compose(context: SendContext, envelope: Envelope, version: Version, *, corre
     ending = stored.encryption.ending if stored.encryption else ""
     if stored.channel.startswith(DROP):
         require_current_keys(context, stored.channel.removeprefix(DROP), stored.encryption)
-    if stored.attach != "none":
+    own = [] if stored.attach == "none" else version.files
+    named = [(file.name if corrects else file.sent_as or file.name, file) for file in (*own, *stored.attachments)]
+    if named:
         files = [
-            StoredFile(
-                (file.name if corrects else file.sent_as or file.name) + ending,
-                *(file.size, context.stage(file.stage), file.path, file.sha256),
-            )
-            for file in version.files
+            StoredFile(name + ending, file.size, context.stage(file.stage), file.path, file.sha256)
+            for name, file in named
         ]
-        served = ServedLinks(context.resources.environment, version.files[0].stage)
+        served = ServedLinks(context.resources.environment, named[0][1].stage)
         lifetime = stored.link_lifetime or LINK_LIFETIME
         always_link, zone, warn = stored.attach == "link", context.run.zone, context.short_links.append
         enclosure = Enclosure(files, f"{stored.name}.zip", always_link, lifetime, zone, served, warn)
@@ -89,12 +91,27 @@ def compose(context: SendContext, envelope: Envelope, version: Version, *, corre
         stored.subject,
         stored.text,
         html=stored.html,
-        sender=fill(stored.sender) if stored.sender else None,
+        sender=own_sender(stored.sender),
         facts=_facts(context, stored.name, version, corrects),
         excerpts=version.excerpts,
         enclosure=enclosure,
+        reply_to=list(map(fill, stored.reply_to)),
+        look=look_for(context, stored),
     )
     return as_correction(message) if corrects else message
+
+
+def own_sender(parts: Unfilled | None) -> str | None:
+    """None where the address was NULL, so that the channel's counts. An empty variable stays a fault."""
+    return None if not parts or (len(parts) == 1 and _NO_ADDRESS.fullmatch(parts[0].strip())) else fill(parts)
+
+
+def look_for(context: SendContext, stored: StoredMessage) -> Look:
+    """As it was when the report was built, like its words and files."""
+    if not (brand := stored.brand):
+        return Look()
+    logo = context.resources.state.reports.logo(brand.logo) if brand.logo else None
+    return Look(brand.name, logo, (brand.color or ACCENT).lower(), brand.footer)
 
 
 def as_correction(message: Message) -> Message:

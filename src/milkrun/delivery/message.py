@@ -6,11 +6,14 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from milkrun.config.logo import Logo
 from milkrun.core.errors import MilkrunError
 from milkrun.core.units import ByteSize
 from milkrun.delivery.links import ServedLinks
+from milkrun.delivery.render.brand import Look
+from milkrun.delivery.render.chart_values import charts_of
 from milkrun.stages.base import Stage
-from milkrun.state.excerpts import Excerpt
+from milkrun.state.excerpts import ChartData, Excerpt
 from milkrun.state.reports import StoredEncryption
 
 # `mimetypes` knows these only where the system has a list.
@@ -19,6 +22,12 @@ _MEDIA_TYPES = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     "zip": "application/zip",
     "png": "image/png",
+    "jpg": "image/jpeg",
+    "jpeg": "image/jpeg",
+    "pdf": "application/pdf",
+    "xlsm": "application/vnd.ms-excel.sheet.macroEnabled.12",
+    "docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    "pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
 }
 
 
@@ -95,8 +104,14 @@ def media_type(file_name: str) -> str:
     return _MEDIA_TYPES.get(file_name.rpartition(".")[2].lower(), "application/octet-stream")
 
 
-def picture_name(excerpt_index: int) -> str:
-    return f"chart-{excerpt_index + 1}.png"
+def numbered_charts(excerpts: Sequence[Excerpt]) -> list[tuple[str, int, ChartData]]:
+    """Each with the name of its picture, and the position of its sheet."""
+    charts = ((at, chart) for at, excerpt in enumerate(excerpts) for chart in charts_of(excerpt))
+    return [(f"chart-{number}.png", *each) for number, each in enumerate(charts, 1)]
+
+
+def logo_name(logo: Logo) -> str:
+    return f"logo.{logo.type}"
 
 
 class Enclosure(NamedTuple):
@@ -140,3 +155,6 @@ class Message(NamedTuple):
     message_id: str = ""
     # Of a drop. The names of its files have the ending already.
     encryption: StoredEncryption | None = None
+    # Each may hold several addresses, or none.
+    reply_to: Sequence[str] = ()
+    look: Look = Look()

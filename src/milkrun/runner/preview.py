@@ -4,7 +4,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec import field
+from msgspec.structs import asdict, replace
 
 from milkrun.config.environment import Environment
 from milkrun.config.graph import Graph
@@ -15,8 +16,10 @@ from milkrun.core.observer import Observer
 from milkrun.core.redaction import redact
 from milkrun.core.run import Run
 from milkrun.core.stop import Stop
+from milkrun.core.text import some
 from milkrun.resources import Resources
 from milkrun.runner.plan import Request
+from milkrun.runner.preview_mails import MessageWriter, PreviewedMessage
 from milkrun.runner.result import RunResult
 from milkrun.runner.run import Runner
 from milkrun.state.sqlite import FileLocks, SqliteDatabase
@@ -24,7 +27,11 @@ from milkrun.state.store import State
 from milkrun.tasks.context import RunOptions
 
 
-def preview(environment: Environment, pipeline: Pipeline, run: Run, observer: Observer, stop: Stop) -> RunResult:
+class Preview(RunResult, kw_only=True):
+    messages: list[PreviewedMessage] = field(default_factory=list)
+
+
+def preview(environment: Environment, pipeline: Pipeline, run: Run, observer: Observer, stop: Stop) -> Preview:
     reports = {name: replace(task, when=None) for name, task in pipeline.tasks.items() if task.report}
     if not reports:
         raise UsageError(f"{pipeline.name} has no report to preview")
@@ -40,6 +47,10 @@ def preview(environment: Environment, pipeline: Pipeline, run: Run, observer: Ob
         with Resources(stand_in, state) as resources:
             runner = Runner(resources, pipeline, observer, stop)
             result = runner.execute(run, Request("all", RunOptions(send=False), "preview"))
+            messages = [] if stop.reason else MessageWriter(resources, pipeline, run, stop, folder).write_all()
     advice = f"A preview runs only the reports. To build their tables: {run.command_line('run')} --no-send"
     result.next_steps = [redact(advice)] if has_other_tasks and result.status == "failed" else []
-    return result
+    for each in messages:
+        if each.problem:
+            result.tasks[each.task].warnings.append(f"the message to {some(each.addresses)} would fail: {each.problem}")
+    return Preview(**asdict(result), messages=messages)

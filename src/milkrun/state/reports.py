@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
+from milkrun.config.logo import Logo
 from milkrun.core.errors import MilkrunError
 from milkrun.core.variables import Unfilled
 from milkrun.state.database import Database
@@ -86,6 +87,14 @@ class StoredEncryption(Struct, kw_only=True, omit_defaults=True):
     passphrase: Unfilled = []
 
 
+class StoredBrand(Struct, omit_defaults=True):
+    name: str | None = None
+    color: str | None = None
+    footer: str | None = None
+    # Its hash. All messages share one copy of it.
+    logo: str | None = None
+
+
 class StoredMessage(Struct, kw_only=True, omit_defaults=True):
     """One `send` entry, rendered for one version."""
 
@@ -95,6 +104,7 @@ class StoredMessage(Struct, kw_only=True, omit_defaults=True):
     cc: list[Unfilled] = []
     bcc: list[Unfilled] = []
     sender: Unfilled | None = None
+    reply_to: list[Unfilled] = []
     subject: str = ""
     text: str = ""
     html: str | None = None
@@ -102,6 +112,9 @@ class StoredMessage(Struct, kw_only=True, omit_defaults=True):
     name: str = ""
     attach: Literal["auto", "link", "none"] = "auto"
     link_lifetime: float | None = None
+    # Copies of the project's files that go with it.
+    attachments: list[ReportFile] = []
+    brand: StoredBrand | None = None
     overwrite: bool = False
     encryption: StoredEncryption | None = None
     # If only some of those named get it: the hashes of their addresses.
@@ -180,6 +193,7 @@ class Reports:
     def __init__(self, database: Database, environment: str) -> None:
         self._database = database
         self._environment = environment
+        self._logos: dict[str, Logo] = {}
 
     def of_run(self, run_key: str) -> list[ReportKey]:
         query = "SELECT DISTINCT run_key, task, item FROM report_builds WHERE run_key = ? ORDER BY task, item"
@@ -233,6 +247,17 @@ class Reports:
             "INSERT INTO report_messages VALUES (?, ?, ?, ?, ?, ?, ?)",
             [(*report, *version, build, _json(each)) for version, each in messages.items()],
         )
+
+    def add_logo(self, logo: Logo) -> None:
+        query = "INSERT INTO logos VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        self._database.execute(query, self._environment, logo.sha256, _json(logo))
+
+    def logo(self, sha256: str) -> Logo:
+        if sha256 not in self._logos:
+            query = "SELECT contents FROM logos WHERE environment = ? AND sha256 = ?"
+            (row,) = self._database.rows(query, self._environment, sha256)
+            self._logos[sha256] = msgspec.json.decode(row["contents"], type=Logo)
+        return self._logos[sha256]
 
     def claim_paths(self, report: ReportKey, claims: Iterable[tuple[str, PathClaim]]) -> None:
         """Takes all the locations or none."""

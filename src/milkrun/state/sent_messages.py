@@ -23,6 +23,7 @@ class SentMessage(Struct, kw_only=True):
     to: list[str]
     cc: list[str] = []
     bcc: list[str] = []
+    reply_to: list[str] = []
     message_id: str = ""
     subject: str
     text: str

@@ -1,8 +1,9 @@
 """The keys of a report's messages and drops."""
 
-from typing import ClassVar, Literal
+import re
+from typing import Annotated, ClassVar, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from milkrun.config.model.base import (
     Addresses,
@@ -19,13 +20,20 @@ from milkrun.core.units import Duration
 
 # The longest that the clouds sign for.
 LINK_LIFETIME = Duration(7 * 86400)
+LARGEST_ATTACHMENT = 1_000_000_000
+
+AttachmentPath = Annotated[str, Meta(extra={"role": "attachment"})]
+
+
+def attachment_name(path: str) -> str:
+    return re.split(r"[/\\]", path.strip())[-1]
 
 
 class AddressQuery(Model, kw_only=True):
     """Recipients from the warehouse."""
 
     query: Query
-    """Gives a column of addresses. In a burst, a second column that is named like `by` says whose they are."""
+    """Gives a column of addresses. In a burst it also gives the column `by`, which says whose they are."""
 
 
 class Send(Model, kw_only=True):
@@ -43,12 +51,16 @@ class Send(Model, kw_only=True):
     """Further recipients, whom a mail does not show."""
     sender: Addresses | None = field(name="from", default=None)
     """A mail's sender. Default: the channel's."""
+    reply_to: list[Addresses] = []
+    """Where the replies to a mail go. Default: to its sender."""
     subject: MessageTemplate | None = None
-    """Default: the report's name, period and row count."""
+    """Default: the report's title; or else its name, period and row count."""
     body: MessageTemplate | None = None
     """Markdown. Default: a sentence with the report's name, period and row count."""
     attach: Literal["auto", "link", "none"] = "auto"
     """`auto` attaches the files, zips them or links to them, whichever fits first."""
+    attachments: list[AttachmentPath] = []
+    """Files of the project that go with each message, such as terms and conditions."""
     link_lifetime: Duration | None = None
     """How long a link works, from `1m` to `7d`. Default: `7d`."""
     stage: StageName | None = None
@@ -76,7 +88,12 @@ class Send(Model, kw_only=True):
             )
         if self.stage is None and (self.path is not None or self.overwrite):
             yield "", '"path" and "overwrite" belong to a drop; add the "stage" to drop the files on'
-        if self.link_lifetime is not None and self.attach == "none":
+        names = [attachment_name(path).casefold() for path in self.attachments]
+        if twice := [name for name in names if names.count(name) > 1]:
+            yield "attachments", f'two attachments have the name "{twice[0]}"; rename one'
+        if any("{{" in path or "{%" in path for path in self.attachments):
+            yield "attachments", 'an attachment is the same file for everybody, so its path is no template; see "files"'
+        if self.link_lifetime is not None and self.attach == "none" and not self.attachments:
             yield "link_lifetime", 'with "attach: none" there is no link; remove one of the two'
         elif self.link_lifetime is not None and not 60 <= self.link_lifetime <= LINK_LIFETIME:
             yield "link_lifetime", "a signed link lasts from a minute to seven days; write it like 12h or 3d"

@@ -12,7 +12,7 @@ TEXT_FILTERS = frozenset(
 FILTERS = TEXT_FILTERS | {
     "abs", "batch", "count", "d", "default", "dictsort", "first", "float", "format", "groupby", "int", "items", "join",
     "last", "length", "list", "map", "max", "min", "reject", "rejectattr", "reverse", "round", "select", "selectattr",
-    "sort", "tojson", "urlencode",
+    "sort", "tojson", "urlencode", "format_date", "format_number",
 }  # fmt: skip
 METHODS = frozenset([
     "capitalize", "center", "endswith", "format", "join", "ljust", "lower", "lstrip", "removeprefix", "removesuffix",

@@ -9,13 +9,16 @@ from milkrun.core.variables import Unfilled, expand, read_variable
 
 
 def template_problems(
-    source: str, known: Mapping[str, Collection[str] | None], *, sql: bool
+    source: str, known: Mapping[str, Collection[str] | None], *, sql: bool, filters: Collection[str] = ()
 ) -> Iterator[tuple[int, str]]:
-    """Each with its line. `known` gives each name's members, or None where only a run can tell."""
+    """Each with its line. `known` gives each name's members, or None where only a run can tell.
+
+    `filters` are those that work here and not everywhere.
+    """
     if is_template(source):
         from milkrun.config.templates.validate import problems_in
 
-        yield from problems_in(source, known, sql=sql)
+        yield from problems_in(source, known, filters, sql=sql)
 
 
 def render_text(source: str, scope: Scope) -> str:
@@ -24,6 +27,25 @@ def render_text(source: str, scope: Scope) -> str:
     from milkrun.config.templates.sandbox import TEXT, render
 
     return render(TEXT, source, scope)
+
+
+def render_message(source: str, scope: Scope) -> str:
+    """A title or a subject."""
+    if not is_template(source):
+        return source
+    from milkrun.config.templates.message import MESSAGE
+    from milkrun.config.templates.sandbox import render
+
+    return render(MESSAGE, source, scope)
+
+
+def render_path(source: str, scope: Scope) -> str:
+    """A value that stands for a folder may begin with a slash, as in a table of reports. It starts where it stands."""
+    if not is_template(source):
+        return source
+    from milkrun.config.templates.paths import render_path_template
+
+    return render_path_template(source, scope)
 
 
 def render_with_variables(source: str, scope: Scope, read: Callable[[str], str] = read_variable) -> str:

@@ -10,6 +10,7 @@ from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from milkrun.config.templates.budget import BUDGET, MAX_CALL_DEPTH, METERS, Budget, CostCounter, budget_of
+from milkrun.config.templates.formats import format_date, format_number
 from milkrun.config.templates.language import FILTERS, METHODS, TEXT_FILTERS, parsed
 from milkrun.config.templates.scope import Names
 from milkrun.core.errors import MilkrunError, suggest
@@ -68,6 +69,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
             tojson=lambda value: to_json(printable(value)),
             int=partial(_number, int),
             float=partial(_number, float),
+            format_number=lambda value, *code: format_number(printable(value), *code),
+            format_date=lambda value, *code: format_date(printable(value), *code),
         )
         self.filters = {name: self._metered(name, self.filters[name]) for name in FILTERS}
         self.filters.update(METERS, _text=as_text)

@@ -120,6 +120,8 @@ def _report(report: Report, environment: Environment, dialect: DialectName) -> _
     for at, send in enumerate(report.send):
         if send.stage is not None:
             yield ("send", at, "stage"), 'a drop on a "stage" would pass through this machine; remove it, or "native"'
+        elif send.attachments:
+            yield ("send", at, "attachments"), '"attachments" would pass through this machine; remove them, or "native"'
         elif send.attach == "auto":
             yield ("send", at), 'an attachment would pass through this machine; set "attach" to link or none'
     if report.query and is_ordered(report.query, environment, dialect):

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from milkrun.config.bind import Use
 from milkrun.config.environment import Environment, zone_problem
 from milkrun.config.model.pipeline import PipelineFile, Task
+from milkrun.config.model.send import LARGEST_ATTACHMENT
 from milkrun.config.places import place_of
+from milkrun.config.project_files import project_file
 from milkrun.config.sql_files import names_sql_file, sql_text
 from milkrun.config.templates.render import template_problems
 from milkrun.config.templates.scope import FIXED_NAMES, is_template
@@ -27,6 +29,11 @@ if TYPE_CHECKING:
 
 SQL_ROLES = ("script", "query", "condition", "expression")
 _ROLES_WITH_VARIABLES = ("secret", "addresses", "public key")
+_FILTERS_BY_KEY: dict[object, Collection[str]] = {
+    "title": ["template"],
+    "subject": ["template"],
+    "body": ["template", "markdown"],
+}
 
 
 class RoleChecker:
@@ -59,6 +66,9 @@ class RoleChecker:
                 yield from self._name(use)
             elif use.role == "function":
                 require_function(self._environment.root, use.text)
+            elif use.role == "attachment":
+                if self._notes is not None:  # What is stored can be sent without it.
+                    project_file(self._environment.root, use.text, LARGEST_ATTACHMENT)
             else:
                 yield from self._text(use, task)
         except ProjectError as error:
@@ -112,7 +122,8 @@ class RoleChecker:
             message = "${VAR} is not read here, since its value would be shown and stored; use a param"
             yield self._file.problem(use.path, message)
         if use.role != "value":
-            for line, message in template_problems(use.text, self._names(use, task), sql=False):
+            filters = _FILTERS_BY_KEY.get(use.path[-1], ()) if use.path[2:3] == ("report",) else ()
+            for line, message in template_problems(use.text, self._names(use, task), sql=False, filters=filters):
                 yield self._file.problem(use.path, message, line)
         if use.role == "path" and not is_template(use.text):
             stage_path(use.text)

@@ -23,6 +23,7 @@ from milkrun.delivery.channels.chat import shortened
 from milkrun.delivery.channels.http import outcome_of_refusal
 from milkrun.delivery.channels.singly import LastStep, SinglyChannel
 from milkrun.delivery.message import Address, Message
+from milkrun.delivery.render.page import text_with_kpis
 
 _PLACEHOLDER, _FIXED = "{to}", "apprise"
 _PHONE = re.compile(r"\+?[\d(][\d ().-]{5,}")
@@ -106,7 +107,8 @@ class AppriseChannel(SinglyChannel):
         # Apprise would pass a title on as Markdown, so there the subject opens the text, where it is escaped.
         has_title = service.title_maxlen > 0 and form != "markdown" and not service.overflow_amalgamate_title
         subject = " ".join(message.subject.split())
-        text = shortened(message.text if has_title else f"{subject}\n\n{message.text}", message.links, limit, size)
+        body = text_with_kpis(message)
+        text = shortened(body if has_title else f"{subject}\n\n{body}", message.links, limit, size)
         if text is None:
             raise MilkrunError(
                 f'the links do not fit into {limit:,} characters; raise the channel\'s "max_length" if '

@@ -28,6 +28,7 @@ class Heading(NamedTuple):
     addressees: Addressees
     sender: Address | None = None
     message_id: str = ""
+    reply_to: Sequence[Address] = ()
 
 
 class ChannelDown(MilkrunError):

@@ -21,20 +21,26 @@ from milkrun.core.errors import MilkrunError
 from milkrun.core.units import ByteSize
 from milkrun.core.variables import expand
 from milkrun.delivery.channels.base import Channel, ChannelDown, Heading
-from milkrun.delivery.message import Address, Attachment, Message, media_type
+from milkrun.delivery.message import Address, Attachment, Message, logo_name, media_type
 from milkrun.delivery.render.page import page_html, page_text
 
 
 def mime_body(message: Message) -> bytes:
     """From the Content-Type header on."""
     shown = _leaf('text/html; charset="utf-8"', page_html(message).encode())
-    if message.pictures:
-        pictures = [_file(each, "inline", f"Content-ID: <{each.name}>\r\n") for each in message.pictures]
+    if pictures := [_file(each, "inline", f"Content-ID: <{each.name}>\r\n") for each in embedded(message)]:
         shown = _multipart('related; type="text/html"', [shown, *pictures])
     body = _multipart("alternative", [_readable(page_text(message)), shown])
     if not message.attachments:
         return body
     return _multipart("mixed", [body, *(_file(each, "attachment") for each in message.attachments)])
+
+
+def embedded(message: Message) -> list[Attachment]:
+    """The pictures that its HTML shows."""
+    if not (logo := message.look.logo):
+        return list(message.pictures)
+    return [Attachment(logo_name(logo), len(logo.content), lambda: logo.content), *message.pictures]
 
 
 def base64_size(size: int) -> int:
@@ -83,7 +89,7 @@ class MailChannel(Channel):
         self._down: str | None = None
 
     def read_addresses(self, text: str) -> list[Address]:
-        addresses = [_read_address(entry.strip()) for entry in _LISTED.findall(text) if entry.strip()]
+        addresses = _read_addresses(text)
         # With a redirect it is the testers who get the mail, and who have to be allowed.
         return addresses if self.redirect_to else [self._guarded(address) for address in addresses]
 
@@ -106,7 +112,7 @@ class MailChannel(Channel):
     def heading(self, message: Message, addresses: Sequence[str]) -> Heading:
         sender = self.sender(message.sender)
         blind = [each for each in message.addressees.bcc if each.address in addresses]
-        return Heading(message.addressees._replace(bcc=blind), sender, _new_id(sender))
+        return Heading(message.addressees._replace(bcc=blind), sender, _new_id(sender), _reply_to(message))
 
     def encode(self, message: Message) -> bytes:
         encoded = self._headers(message) + mime_body(message)
@@ -120,8 +126,9 @@ class MailChannel(Channel):
 
     def fits(self, message: Message) -> bool:
         """Most mails are so far below the limit that they need not be encoded to find out."""
-        files = sum(file.size for file in (*message.attachments, *message.pictures))
-        characters = len(message.subject) + len(message.text) + len(message.html or "")
+        files = sum(file.size for file in (*message.attachments, *embedded(message)))
+        texts = (message.subject, message.text, message.html, message.look.name, message.look.footer, *message.reply_to)
+        characters = sum(len(text or "") for text in texts)
         parts = len(message.addressees.everybody) + len(message.attachments) + len(message.pictures)
         at_most = 2 * files + 32 * characters + 10_000 * (parts + 10) + 1_000_000 * len(message.excerpts)
         return at_most <= self.max_size or super().fits(message)
@@ -133,6 +140,8 @@ class MailChannel(Channel):
         mail["To"] = _shown(message.addressees.to) or "undisclosed-recipients:;"
         if copied := _shown(message.addressees.cc):
             mail["Cc"] = copied
+        if reply_to := _reply_to(message):
+            mail["Reply-To"] = _shown(reply_to)
         subject = _one_line(message.subject)
         is_plain = subject.isascii() and "=?" not in subject and len(subject) < 900
         mail["Subject"] = subject if is_plain else Header(subject, "utf-8", header_name="Subject").encode()
@@ -156,6 +165,18 @@ class MailChannel(Channel):
                 f"the mail would be {ByteSize(size)} once encoded, and the channel's max_size is {limit}; "
                 "raise that, or shorten the body"
             )
+
+
+def _reply_to(message: Message) -> list[Address]:
+    addresses = [address for text in message.reply_to for address in _read_addresses(text)]
+    for each in addresses:
+        if each.problem:
+            raise MilkrunError(f'"reply_to": {each.address!r} is {each.problem}')
+    return addresses
+
+
+def _read_addresses(text: str) -> list[Address]:
+    return [_read_address(entry.strip()) for entry in _LISTED.findall(text) if entry.strip()]
 
 
 @lru_cache(maxsize=16_384)  # An address is read when it is stored and when it is sent; the sender, for each mail.

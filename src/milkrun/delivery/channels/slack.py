@@ -21,7 +21,8 @@ from milkrun.delivery.channels.chat import shortened
 from milkrun.delivery.channels.http import outcome_of_refusal, outcome_of_silence
 from milkrun.delivery.channels.singly import LastStep, SinglyChannel
 from milkrun.delivery.message import Address, Attachment, Message, links_text
-from milkrun.delivery.render.tables import table_text
+from milkrun.delivery.render.page import missing_charts, text_with_kpis
+from milkrun.delivery.render.tables import table_of
 
 _ID = re.compile(r"[CGDUW][A-Z0-9]{6,}")
 _NAME = re.compile(r"#?[\w.-]{1,80}")
@@ -169,12 +170,13 @@ class SlackChannel(SinglyChannel):
 def _text(message: Message) -> str:
     """With &, < and > escaped, no text can be a mention or pose as a link."""
     room = _LONGEST_TEXT + (len(links_text(message.links)) if message.links else 0)
-    body = shortened(message.text, message.links, room) or message.text
+    body = shortened(text_with_kpis(message), message.links, room) or message.text
     subject = shorten(" ".join(message.subject.split()), _LONGEST_SUBJECT)
     text = f"*{subject}*\n{body}"
-    for excerpt in message.excerpts:
+    for rows in filter(None, map(table_of, message.excerpts)):
+        sheet = "\n\n".join(filter(None, [rows.excerpt.sheet, rows.text(), *missing_charts(rows.excerpt)]))
         # A zero-width space keeps a value's backticks from ending the block.
-        table = "\n```\n" + table_text(excerpt).replace("`", "`\u200b") + "\n```"
+        table = "\n```\n" + sheet.replace("`", "`\u200b") + "\n```"
         text += table if len(text + table) <= room else "\n_A table is too long to show here._"
     text = html.escape(text, quote=False)
     for link in message.links:

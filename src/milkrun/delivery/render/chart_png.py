@@ -57,7 +57,7 @@ class PngCanvas(Canvas):
 def chart_png(data: ChartData, colours: Sequence[str]) -> bytes | None:
     """None when there is nothing to draw, and `why_no_chart` says why."""
     canvas = draw(data, colours, PngCanvas, _WIDTH, 200)
-    return canvas and canvas.png()
+    return canvas.png() if canvas else None
 
 
 def _with_opacity(colour: str, opacity: float) -> str:

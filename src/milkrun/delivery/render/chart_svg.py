@@ -68,7 +68,7 @@ def chart_svg(
 ) -> str | None:
     """None when there is nothing to draw. The title, the legend and any notes add to `height`."""
     canvas = draw(data, colours, SvgCanvas, width, height)
-    return canvas and canvas.svg(fonts)
+    return canvas.svg(fonts) if canvas else None
 
 
 def _fill(colour: str, opacity: float) -> str:

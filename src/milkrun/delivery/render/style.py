@@ -6,7 +6,8 @@ INK, FAINT, RULE, ACCENT = "#1f2933", "#616e7c", "#e1e5ea", "#1d5fb8"
 # Of a chart's series, in a workbook too.
 COLOURS = ("#1d5fb8", "#e8833a", "#2a9d78", "#c8475b", "#7b5cc4", "#d4ac0d", "#45b3d9", "#8d99a6")
 FONT = "font-family:'Segoe UI',Helvetica,Arial,sans-serif;"
-WIDTH = 600
+# Of the content, and the space beside it: on a wide screen, and on a phone.
+WIDTH, MARGIN, PHONE_MARGIN = 560, 28, 14
 
 _CELL = f"padding:6px 10px;font-size:13px;line-height:18px;border-bottom:1px solid {RULE};"
 STYLES = {
@@ -33,6 +34,11 @@ def as_html(text: str) -> str:
 
 def element(tag: str, html: str, style: str = "") -> str:
     return f'<{tag} style="{STYLES[tag]}{style}">{html}</{tag}>'
+
+
+def scrolling(html: str) -> str:
+    """What is too wide scrolls by itself, and does not widen the whole mail."""
+    return f'<div style="overflow-x:auto;">{html}</div>'
 
 
 def paragraph(text: str) -> str:

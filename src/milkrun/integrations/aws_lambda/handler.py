@@ -91,7 +91,7 @@ class _Invocation:
             elif route.left_because:
                 yield _ignored(route.left_because)
             else:
-                for address, outcome in Mailer(self._channels, file, route, self._stop).mail():
+                for address, outcome in Mailer(self._environment, self._channels, file, route, self._stop).mail():
                     yield {"to": redact(address), "status": outcome.status, "detail": outcome.detail}
 
     @cached_property

@@ -3,8 +3,9 @@
 import random
 from collections.abc import Iterator
 
+from milkrun.config.environment import Environment
 from milkrun.config.model.send import LINK_LIFETIME, Send
-from milkrun.config.templates.render import render_text, render_with_variables
+from milkrun.config.templates.render import render_unfilled, render_with_variables
 from milkrun.config.templates.scope import Names
 from milkrun.core.errors import MilkrunError
 from milkrun.core.stop import Stop
@@ -12,12 +13,14 @@ from milkrun.delivery.channels.base import Outcome
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.channels.ses import SesChannel
 from milkrun.delivery.courier import Courier, Letter
-from milkrun.delivery.envelope import addressees_of, as_correction
+from milkrun.delivery.envelope import addressees_of, as_correction, own_sender
 from milkrun.delivery.message import Enclosure, Message, StoredFile
+from milkrun.delivery.render.brand import look_of
 from milkrun.integrations.aws_lambda.bucket import ArrivedFile
 from milkrun.integrations.aws_lambda.record import BucketClaims, DeliveryEntry, explain
 from milkrun.integrations.aws_lambda.routes import Route
 from milkrun.tasks.report.addressing import addressed
+from milkrun.tasks.report.messages import wording
 
 # Files that land together start a function each, and SES drops what passes the account's rate. Lambda's own two
 # retries would not get them all through. https://docs.aws.amazon.com/ses/latest/dg/manage-sending-quotas-errors.html
@@ -26,9 +29,11 @@ _EARLIER = Outcome("sent", "earlier")
 
 
 class Mailer:
-    def __init__(self, channels: Channels, file: ArrivedFile, route: Route, stop: Stop) -> None:
+    def __init__(
+        self, environment: Environment, channels: Channels, file: ArrivedFile, route: Route, stop: Stop
+    ) -> None:
         self._channels, self._file, self._route = channels, file, route
-        self._stop = stop
+        self._environment, self._stop = environment, stop
         self._addressed: set[str] = set()
 
     def mail(self) -> Iterator[tuple[str, Outcome]]:
@@ -42,6 +47,8 @@ class Mailer:
     def _send(self, send: Send) -> Iterator[tuple[str, Outcome]]:
         if send.stage or not isinstance(channel := self._channels.get(send.channel), SesChannel):
             raise MilkrunError('the handler sends only by a channel of the type "ses"; leave this to `milkrun run`')
+        if send.attachments:
+            raise MilkrunError('the handler cannot send "attachments"; remove them, or leave this to `milkrun run`')
         message = self._compose(send, channel)
         if not message.addressees.everybody:
             raise MilkrunError('the addresses come out empty; fix "to"')
@@ -78,19 +85,17 @@ class Mailer:
         route, file = self._route, self._file
         name = file.path.rpartition("/")[2]
         scope = {**route.scope, "report": Names("report", {"name": route.name, "files": [name]})}
-        text, html = f"The file {name} is ready.", None
-        if send.body:
-            from milkrun.delivery.render.body import render_body
-
-            text, html = render_body(send.body, scope)
+        subject, text, html = wording(send, scope, route.title, route.subject, f"The file {name} is ready.", "")
         stored, lifetime = StoredFile(name, file.size, file, file.path), send.link_lifetime or LINK_LIFETIME
         enclosure = Enclosure([stored], f"{name}.zip", send.attach == "link", lifetime, route.zone)
         return Message(
             addressees_of(addressed(send, scope), channel),
-            render_text(send.subject, scope) if send.subject else route.title,
+            subject,
             text,
             html=html,
-            sender=render_with_variables(send.sender, scope) if send.sender else None,
+            sender=own_sender(render_unfilled(send.sender or "", scope)),
+            reply_to=[render_with_variables(each, scope) for each in send.reply_to],
+            look=look_of(self._environment.brand, self._environment.root),
             enclosure=None if send.attach == "none" else enclosure,
         )
 

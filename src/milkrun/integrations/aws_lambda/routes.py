@@ -13,6 +13,7 @@ from milkrun.config.model.channels import escapes_redirect
 from milkrun.config.model.report import Report
 from milkrun.config.model.send import Send
 from milkrun.config.pipelines import Pipeline
+from milkrun.config.templates.render import render_message
 from milkrun.config.templates.scope import Scope
 from milkrun.config.templates.validate import uses_name
 from milkrun.core import clock
@@ -41,12 +42,14 @@ class Route(NamedTuple):
     scope: Scope
     zone: ZoneInfo
     # The subject, unless a send has its own.
-    title: str
+    subject: str
     # Why the handler leaves the file alone.
     left_because: str = ""
     version: int = 1
     # The same for each version of this file of this run, with a folder run= or without.
     identity: str = ""
+    # The report's own, which is then the default subject.
+    title: str | None = None
 
 
 def find_route(resources: Resources, pipelines: list[Pipeline], places: dict[str, str]) -> Route | None:
@@ -140,10 +143,13 @@ def _routes(
             version, sheet, part = shape
             if report.send:
                 _refuse_if_early(pipeline, run)
-            title, left_because = f"{layout.name}: {run.period}", "" if report.send else _NO_SEND
+            subject, left_because = f"{layout.name}: {run.period}", "" if report.send else _NO_SEND
             left_because = _NEEDS_APPROVAL if report.approve else left_because
             identity = f"{dated['folder']}{run.id}/{layout.path('', 1, sheet, part, extension[1:]).rpartition('/')[2]}"
-            yield Route(layout.name, report.send, context.scope, run.zone, title, left_because, version, identity)
+            title = None if left_because else render_message(report.title or "", context.scope).strip()
+            yield Route(
+                layout.name, report.send, context.scope, run.zone, subject, left_because, version, identity, title
+            )
 
 
 def _refuse_if_early(pipeline: Pipeline, run: Run) -> None:
@@ -158,9 +164,9 @@ def _refuse_if_early(pipeline: Pipeline, run: Run) -> None:
 
 
 def _needs_the_row(report: Report) -> bool:
-    templates = [report.path]
+    templates = [report.path, report.title]
     for send in report.send:
-        templates += [*send.written_addresses, send.sender, send.subject, send.body]
+        templates += [*send.written_addresses, *send.reply_to, send.sender, send.subject, send.body]
     return any(uses_name(template, "row") for template in templates if template)
 
 

@@ -17,6 +17,7 @@ from milkrun.state.migrations import (
     v5_drop_receipts,
     v6_approvals,
     v7_report_rows,
+    v8_logos,
 )
 from milkrun.state.migrations.step import Step
 
@@ -28,4 +29,5 @@ MIGRATIONS: list[Sequence[Step]] = [
     v5_drop_receipts.STEPS,
     v6_approvals.STEPS,
     v7_report_rows.STEPS,
+    v8_logos.STEPS,
 ]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from milkrun.config.model.report import Report
-from milkrun.config.templates.render import render_text
+from milkrun.config.templates.render import render_message
 from milkrun.config.templates.scope import Names, Scope
 from milkrun.core.errors import MilkrunError
 from milkrun.state.reports import key_without_group
@@ -33,7 +33,7 @@ class Covers:
     def of(self, key: str) -> Cover:
         if key not in self._made:
             rows, title = self.rows[key], self._report.title
-            titles = {render_text(title, self.scope(key, row)).strip() if title else None for row in rows}
+            titles = {render_message(title, self.scope(key, row)).strip() if title else None for row in rows}
             if len(titles) > 1:
                 raise MilkrunError(f'the recipients of "{key}" share files, but their titles differ; make them equal')
             # What differs between those who share the files belongs to none of them.

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from milkrun.config.model.report import Report
 from milkrun.config.templates.render import render_with_variables
 from milkrun.core import clock
@@ -19,7 +21,7 @@ from milkrun.tasks.report.addressing import Addressing, refuse_shared_folders
 from milkrun.tasks.report.burst import Recipients
 from milkrun.tasks.report.covers import Covers
 from milkrun.tasks.report.deliver import selection_of, send_context
-from milkrun.tasks.report.messages import send_digest, with_text
+from milkrun.tasks.report.messages import Stationery, send_digest, stationery_for, with_text
 from milkrun.tasks.report.only_new import NewRows
 from milkrun.tasks.report.predecessor import adopt_predecessor
 from milkrun.tasks.report.provenance import commit_of, upstream_of
@@ -73,10 +75,11 @@ class ReportStore:
         if before.versions:  # They may just have been adopted, with deliveries that call for an empty correction.
             passwords, _ = self._address(publisher)
         self._complain_of_unaddressed()
+        stationery = stationery_for(self._context, self._report)
         build.number = max(before.builds, default=0) + 1
         published = publisher.publish(before, build, passwords, doubts)
         build.versions = {burst_key: version.number for burst_key, version in published.current.items()}
-        messages = self._new_messages(before, build, published)
+        messages = self._new_messages(before, build, published, stationery)
         self._note_changes(before, published)
         build.warnings = redact_all(self.warnings)
         with self._state.transaction():
@@ -144,25 +147,25 @@ class ReportStore:
         self.warnings.append(f"not sent: {fact}")
 
     def _new_messages(
-        self, before: StoredReport, build: Build, published: Published
+        self, before: StoredReport, build: Build, published: Published, stationery: Stationery
     ) -> dict[VersionKey, list[StoredMessage]]:
         """An older version keeps its texts, whose figures match its files, unless `send` itself was edited."""
-        versions = list(published.current.values())
+        rendered = {version.key: self._messages(version, stationery) for version in published.current.values()}
         if before.latest and before.latest.send_digest != build.send_digest:
             in_use = {(each.burst_key, each.version) for each in self._state.deliveries.of_report(self._key)}
-            versions += (
-                before.versions[key] for key in in_use - set(build.versions.items()) if key[0] in build.versions
-            )
-        rendered = ((version, self._messages(version)) for version in versions)
-        return {version.key: messages for version, messages in rendered if messages != before.messages_of(version)}
+            for older in (before.versions[key] for key in in_use - rendered.keys() if key[0] in build.versions):
+                messages = self._messages(older, stationery)
+                rendered[older.key] = (
+                    _as_worded(messages, before.messages_of(older)) if self._report.values else messages
+                )
+        return {key: messages for key, messages in rendered.items() if messages != before.messages.get(key, [[]])[-1]}
 
-    def _messages(self, version: Version) -> list[StoredMessage]:
-        entries = [(send, row) for row in self._rows[version.burst_key] for send in self._report.send]
+    def _messages(self, version: Version, stationery: Stationery) -> list[StoredMessage]:
+        key, covers = version.burst_key, self._built.covers
+        entries = [(send, covers.scope(key, row)) for row in self._rows[key] for send in self._report.send]
         return [
-            with_text(
-                self._context, message, send, self._built.covers.scope(version.burst_key, row), self._name, version
-            )
-            for message, (send, row) in zip(self._addressed[version.burst_key], entries, strict=True)
+            with_text(self._context, message, send, scope, self._name, version, covers.of(key).title, stationery)
+            for message, (send, scope) in zip(self._addressed[key], entries, strict=True)
         ]
 
     def _note_changes(self, before: StoredReport, published: Published) -> None:
@@ -185,3 +188,11 @@ class ReportStore:
                 f"the report differs from the one that was built earlier and not sent, {some(superseded, 3)}. "
                 "Both are kept, and the new one takes its place"
             )
+
+
+def _as_worded(messages: list[StoredMessage], earlier: list[StoredMessage]) -> list[StoredMessage]:
+    """Today's `values` would not match an older version's files, so its messages keep their words."""
+    if [(each.channel, each.to) for each in messages] != [(each.channel, each.to) for each in earlier]:
+        return earlier
+    pairs = zip(messages, earlier, strict=True)
+    return [replace(new, subject=old.subject, text=old.text, html=old.html) for new, old in pairs]

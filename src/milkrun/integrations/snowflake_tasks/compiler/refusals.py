@@ -115,6 +115,9 @@ def _combinations(pipeline: Pipeline, name: str, environment: Environment) -> _F
         )
         if report.send and (report.native or not all(by_ses)):
             yield ("report", "send"), 'only the Lambda handler can honour "send": use an "ses" channel, and no "native"'
+        for at in (at for at, send in enumerate(report.send) if send.attachments):
+            problem = 'the Lambda handler cannot honour "attachments"; remove them, or let milkrun run the pipeline'
+            yield ("report", "send", at, "attachments"), problem
         if report.if_empty == "skip" and graph.children[name]:
             yield ("report", "if_empty"), '"if_empty: skip" cannot skip the tasks that follow; give them a "when"'
         if report.query and is_ordered(report.query, environment, pipeline.spec.dialect or "snowflake"):

@@ -100,7 +100,12 @@ def _path(context: CompileContext, spec: Report, row: dict[str, str]) -> list[st
     values |= {"name": name, "day": context.moments["run_date"].text}
     parts = {"yyyy": "1, 4", "mm": "6, 2", "dd": "9, 2"}
     values |= {part: f"SUBSTR({values['day']}, {place})" for part, place in parts.items()}
-    folders = [stage_path(marked(spec.path or context.run.pipeline)), *(f"{part}={mark(part)}" for part in parts)]
+    # As in a run, a value that stands for a folder may begin with a slash.
+    folder = re.sub(
+        rf"(?:^|(?<=/)){_ROW_VALUE.pattern}", lambda found: mark(f"folder_{found[1].lower()}"), spec.path or ""
+    )
+    values |= {f"folder_{name}": f"LTRIM({value}, '/')" for name, value in row.items()}
+    folders = [stage_path(marked(folder or context.run.pipeline)), *(f"{part}={mark(part)}" for part in parts)]
     folders += [] if context.run.only_run_of_its_date else [f"run={mark('run_id')}"]
     path = joined("/".join(filter(None, [*folders, f"{mark('name')}.csv"])), values)
     is_odd = "COALESCE(REGEXP_INSTR('/' || :file_path, '/[.]*/|/[.]+csv$|[[:cntrl:]]') > 0, TRUE)"

@@ -1,0 +1,44 @@
+"""Templates that people read: a title, a subject and a body."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jinja2 import pass_context
+from jinja2.runtime import Context
+
+from milkrun.config.templates.budget import budget_of
+from milkrun.config.templates.formats import readable
+from milkrun.config.templates.language import tag_characters
+from milkrun.config.templates.sandbox import Sandbox, printable, render
+from milkrun.config.templates.scope import is_template
+from milkrun.core.text import text_of
+
+# In a template's context, under a name that it cannot spell.
+_NESTED = "(nested)"
+
+
+def for_people(value: Any) -> str:
+    return text_of(readable(printable(value)), to_the_second=True)
+
+
+class MessageSandbox(Sandbox):
+    def __init__(self, finalize: Callable[..., str]) -> None:
+        super().__init__(finalize, for_people)
+        self.filters["template"] = self._fill_in
+
+    @pass_context
+    def _fill_in(self, context: Context, value: Any) -> str | None:
+        """Once: the placeholders in a value of a stored template stay as they are."""
+        if printable(value) is None:
+            return None
+        source = for_people(value)
+        if _NESTED in context or not is_template(source):
+            return value if isinstance(value, str) else source
+        # Compiling is far slower than any step, and a loop could ask for it again and again.
+        budget_of(context).spend(steps=500 + 10 * tag_characters(self, source))
+        filled = render(self, source, {**context.get_all(), _NESTED: True})
+        # What was marked as Markdown stays so.
+        return type(value)(filled) if isinstance(value, str) else filled
+
+
+MESSAGE = MessageSandbox(for_people)
