@@ -386,3 +386,13 @@ def test_the_entries_of_a_released_function_are_understood(cloud):
     with pytest.raises(MilkrunError, match=r"^\S+ p1@example.com: unknown: it may have arrived.*$"):
         handler(cloud.put(SALES, b"1"))
     assert cloud.recipients == ["p2@example.com"]
+
+
+@pytest.mark.parametrize("folder", ["", "id=1/"])
+def test_the_file_of_a_report_that_needs_approval_is_never_mailed(cloud, folder):
+    burst = {"burst": {"by": "id", "recipients": "select 1 as id"}} if folder else {}
+    report = {"query": "select 1 as id", "approve": {"by": "cfo@example.com"}, "send": {"to": "a@example.com"}, **burst}
+    cloud.project.pipeline(json.dumps({"schedule": "0 6 * * *", "tasks": {"sales": {"report": report}}}))
+    (result,) = handler(cloud.put(f"p/{DAY}/{folder}sales.csv"))
+    assert (result["status"], cloud.mails) == ("ignored", [])
+    assert "needs approval" in str(result)

@@ -236,3 +236,15 @@ def test_files_of_one_machine_are_refused_when_workers_are_on_several(project):
         stages: {reports: {url: "s3://bucket/reports"}}
     """)
     place("CeleryExecutor")
+
+
+def test_a_report_that_awaits_approval_holds_no_worker_and_clearing_it_asks_nobody_twice(project):
+    gated = ROUND.replace("send:", "approve: {by: cfo@example.com}, send:")
+    project.pipeline(gated + "      tidy: {after: mail, sql: drop table t}\n")
+    run = DagRun(project)
+    for _ in range(2):
+        assert run.tasks("build", "verify", "mail") == ["succeeded", "succeeded", "held"]
+        assert run.step("finish").only_awaits_approval
+    assert [mail["To"] for mail in project.outbox()] == ["cfo@example.com"]
+    assert Project(project.root).approve("p", date="2025-01-07").run_status == "succeeded"
+    assert project.outbox()[1]["To"] == "reader@example.com"

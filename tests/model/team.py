@@ -16,7 +16,7 @@ FOUNDERS, NEWCOMER = ["ann@example.com", "bob@example.com"], "cat@example.com"
 EVERYBODY = [*FOUNDERS, NEWCOMER]
 ADVICE = re.compile(
     r"milkrun ((?:run|retry|send) \w+"
-    r"(?: --(?:date|at|task|to|resend) [\w@.:+-]*\w| --(?:unknown|changed|all|reload|send)\b)*)"
+    r"(?: --(?:date|at|task|to|resend) [\w@.:+-]*\w| --(?:unknown|changed|all|reload|send|ask-again)\b)*)"
 )
 MOST_ADVICE = 8
 
@@ -122,11 +122,11 @@ class Team:
         first, last = self.milestones[stretch : stretch + 2]
         self.kill_at_call = first + (last - first) * part // 100
 
-    def fail_next_mail(self, way):
+    def fail_next_mail(self, way, address=FOUNDERS[0]):
         if way == "refuse":
-            self.smtp.refusals[FOUNDERS[0]].append("550 no")
+            self.smtp.refusals[address].append("550 no")
         else:
-            self.smtp.after_data[FOUNDERS[0]].append(self.smtp.DROP)
+            self.smtp.after_data[address].append(self.smtp.DROP)
 
     # The input
 
@@ -218,6 +218,8 @@ class Team:
             if "not_null" in ending.text:  # A file that is never corrected has brought its bad row only now.
                 self.other_program_cleans()
                 advice = [each for each in advice if each.startswith("retry")] or tried[-1:]
+            elif ending.code == 0 and self._is_kept_waiting(week):
+                advice = [f"approve {self.pipeline} --date {self._date(week)}"]
             elif ending.code == 0 and tried[-1] != tried[0]:  # Another run may have been in the way.
                 advice = tried[:1]
 
@@ -245,7 +247,7 @@ class Team:
             expect(not withholds, "a command that does not send mails nobody", key)
             expect(not (is_held and self._is_suspended("mail")), "a suspended report stays", key)
             expect(who not in EVERYBODY or who == address, "a resend to one address mails no other", key)
-        if ending.code == 0:
+        if ending.code == 0 and not self._is_kept_waiting(week):
             self.ledger.asked -= asked
             if words[0] == "run" and len(words) == 4 and not self.suspended:
                 lacking = [address for address in FOUNDERS if (address, week) not in self.ledger.received]
@@ -259,8 +261,11 @@ class Team:
         expect(not doubled, "no row is doubled", f"t holds {doubled} twice")
         return ending
 
+    def _is_kept_waiting(self, week):
+        return False
+
     def _note_input(self, week, words, is_resend):
-        if self.shape.feed == "one file" and not is_resend and words[0] != "send":
+        if self.shape.feed == "one file" and not is_resend and words[0] in ("run", "retry", "backfill"):
             self.stock_week = week  # Whoever builds a week puts its file in place first.
             self._deliver(week, {})
         for each in WEEKS[WEEKS.index(week) :] if words[0] == "backfill" else [week]:
@@ -320,11 +325,15 @@ class Team:
             lines = [f"{self.stock_week},{id},{n}\n" for id, n in self.rows[self.stock_week].items()]
             self.project.write("inbox/stock.csv", "week,id,n\n" + "".join(lines))
 
+    def _report_keys(self):
+        return {}
+
     def _save_pipeline(self):
         query = (
             f"select week, id, n, REVISION as revision from t where {THIS_WEEK if self.shape.keeps_weeks else 'true'}"
         )
-        mail = {"report": {"query": query, "send": {"to": self.addresses, "subject": "{{ period.start }}"}}}
+        send = {"to": self.addresses, "subject": "{{ period.start }}"}
+        mail = {"report": {"query": query, "send": send, **self._report_keys()}}
         names = list(self.names.values())
         tasks = {
             names[place]: {**task, "after": names[:place][-1:]}

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from faults.forks import Forks
+from model.approving import APPROVAL_STEPS, ApprovingTeam
 from model.ledger import BrokenPromise
 from model.shapes import SHAPES
 from model.team import STEPS, WEEKS, Team
@@ -39,11 +40,14 @@ def forks(tmp_path_factory):
     server.close()
 
 
-def random_history(chance):
+def random_history(chance, own_steps):
     """Each draws on a few kinds of step, since a fault mostly needs the same few to meet several times."""
+    steps = STEPS | own_steps
     trouble = chance.choice(TROUBLES)
     kinds = ["run", "run", "run", "retry", *trouble, *chance.sample(sorted(STEPS), chance.randint(2, 7))]
-    return [(kind, *map(chance.choice, STEPS[kind])) for kind in [trouble[0], *chance.choices(kinds, k=LENGTH)]]
+    if own_steps:  # The first of them is the one that gets things on.
+        kinds += [next(iter(own_steps))] * 2 + chance.sample(sorted(own_steps), 3)
+    return [(kind, *map(chance.choice, steps[kind])) for kind in [trouble[0], *chance.choices(kinds, k=LENGTH)]]
 
 
 def play(team, steps):
@@ -70,12 +74,21 @@ def shrink(new_team, steps, promise):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_history_mails_a_wrong_figure_mails_twice_doubles_a_row_or_hides_a_report(shape, forks, smtp, tmp_path):
+    try_histories(Team, {}, shape, forks, smtp, tmp_path)
+
+
+@pytest.mark.parametrize("shape", SHAPES if HISTORIES > 1 else list(SHAPES)[:2])
+def test_no_history_sends_what_was_not_approved_or_asks_twice(shape, forks, smtp, tmp_path):
+    try_histories(ApprovingTeam, APPROVAL_STEPS, shape, forks, smtp, tmp_path)
+
+
+def try_histories(team_class, own_steps, shape, forks, smtp, tmp_path):
     has_send = forks.run(ProjectFolder(tmp_path), "send", "--help").code == 0
     milestones, folders = [], (tmp_path / "projects" / str(number) for number in itertools.count())
 
     def new_team():
         shutil.rmtree(tmp_path / "projects", ignore_errors=True)
-        return Team(ProjectFolder(next(folders)), SHAPES[shape], forks, smtp, has_send, milestones)
+        return team_class(ProjectFolder(next(folders)), SHAPES[shape], forks, smtp, has_send, milestones)
 
     # Kills are placed by the calls of a run that is not the project's first.
     measured = new_team()
@@ -84,7 +97,7 @@ def test_no_history_mails_a_wrong_figure_mails_twice_doubles_a_row_or_hides_a_re
     milestones += measured.run(WEEKS[1]).expect(0).milestones
 
     for number in range(HISTORIES):
-        steps = random_history(random.Random(f"{SEED}/{shape}/{number}"))
+        steps = random_history(random.Random(f"{SEED}/{shape}/{number}"), own_steps)
         broken, taken = play(new_team(), steps)
         if broken:
             for _ in range(2):  # One removal can make an earlier step needless.

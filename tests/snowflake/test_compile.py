@@ -205,6 +205,10 @@ def test_a_graph_gives_each_run_the_times_that_milkrun_does(offline, request):
         ("tasks: {t: {load: {stage: inbox, pattern: '*.json', table: t, new_columns: ignore}}}", 'set "format"'),
         ("tasks: {t: {wait: {stage: inbox, regex: 'a(?!b).*', fresh: false}}}", 'have no "(?!"'),
         ("tasks: {t: {report: {query: select 1, send: {to: a@example.com, channel: email}}}}", '"send"'),
+        (
+            "tasks: {t: {report: {query: select 1, approve: {by: c@example.com}, send: {to: a@example.com}}}}",
+            '"approve"',
+        ),
         ("tasks: {t: {wait: {stage: inbox, pattern: ['{{ run.date }}', '*.csv']}}}", '"fresh: false"'),
         ("tasks: {t: {wait: {stage: inbox, pattern: '{{ run.date }}', fresh: true}}}", '"fresh"'),
         ("tasks: {t: {load: {stage: inbox, pattern: a, table: t, duplicates: skip}}}", '"duplicates"'),
