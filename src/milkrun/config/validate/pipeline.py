@@ -16,7 +16,7 @@ from milkrun.config.validate.native import native_problems
 from milkrun.config.validate.read_only import read_only_problems
 from milkrun.config.validate.sql import dialect_of
 from milkrun.config.yaml import KeyPath
-from milkrun.core.errors import suggest
+from milkrun.core.errors import MilkrunError, suggest
 from milkrun.core.kinds import TASKS
 
 
@@ -133,12 +133,21 @@ class Validator:
             for path, message in native_problems(task, self._environment, dialect):
                 yield ("tasks", name, *path), message
             if task.report:
-                yield from self._sends(name, task.report)
+                yield from chain(self._sends(name, task.report), self._pdf_layout(name, task.report))
             if task.report and task.for_each is not None and not task.report.burst:
                 location = f"{task.report.path} {task.report.name}"
                 if not uses_row(location):
                     message = 'every row would write the same path; put {{ row.… }} in "name" or "path"'
                     yield ("tasks", name, "report", "name"), message
+
+    def _pdf_layout(self, task: str, report: Report) -> _Found:
+        if layout := report.template_for("pdf"):
+            from milkrun.config.pdf_layouts import LayoutFiles
+
+            try:
+                LayoutFiles(self._environment.root, layout)
+            except MilkrunError as error:
+                yield ("tasks", task, "report", "template"), str(error)
 
     def _sends(self, task: str, report: Report) -> _Found:
         stage = self._environment.stages.get(report.stage)
