@@ -14,7 +14,7 @@ from milkrun.config.model.sheets import PrintSetup
 from milkrun.core.text import plain, shorten
 from milkrun.delivery.render.brand import Look
 from milkrun.delivery.render.formats import formatted, formatter
-from milkrun.state.excerpts import CHART_POINTS, ChartData, Figure
+from milkrun.state.excerpts import ChartData, Figure
 from milkrun.tasks.report.view import View, readable
 from milkrun.tasks.report.writers.base import BuiltSheet, Cover
 from milkrun.tasks.report.writers.pdf.engine import DATA, OWN
@@ -29,8 +29,8 @@ _MARGIN = 48.0
 _LOGO_BOX = (170, 36)
 _LOGO_PIXELS_PER_POINT = 6
 _FOOTER_SIZE, _PAGE_NUMBER_WIDTH = 7.5, 80
-# A chart's text is 12 pixels high, which this makes 8 points.
-_CHART_PIXELS_PER_POINT = 1.5
+# A chart's text is 11 pixels high, which this makes about 8 points.
+_CHART_PIXELS_PER_POINT = 1.4
 _UNBROKEN = ("integer", "decimal", "float", "boolean", "date", "time", "timestamp", "timestamptz")
 _LINES = msgspec.json.Decoder(list[str | None])
 
@@ -141,11 +141,10 @@ class Documents:
         across = 2 if len(charts) > 1 and width > 600 else 1
         pictures, notes = [], []
         if charts:
-            from milkrun.delivery.render.chart_data import first_points
             from milkrun.delivery.render.chart_svg import chart_svg
             from milkrun.delivery.render.chart_values import why_no_chart
 
-            for chart in (first_points(each, CHART_POINTS) for each in charts):
+            for chart in charts:
                 if svg := chart_svg(chart, self._colours, round(width / across * _CHART_PIXELS_PER_POINT)):
                     pictures.append(svg)
                 elif chart.total_points:

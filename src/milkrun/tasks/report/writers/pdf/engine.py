@@ -52,13 +52,13 @@ class Engine:
         )
         self._compiler = self._new_compiler()
 
-    def compile(self) -> bytes:
+    def compile(self, *, may_lack_glyphs: bool = True) -> bytes:
         try:
             pdf = self._compiler.compile(format="pdf", pdf_tags=self._tagged)
         except typst.TypstError as error:
             raise Refusal(error.message, error.diagnostic) from None
         assert isinstance(pdf, bytes)
-        if _may_have_empty_box(pdf):
+        if may_lack_glyphs and _may_have_empty_box(pdf):
             # Typst draws the box without a word, except in PDF/A, which is slower and allows less.
             try:
                 self._compiler.compile(

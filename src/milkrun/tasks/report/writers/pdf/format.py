@@ -2,6 +2,7 @@
 
 import io
 import secrets
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -106,9 +107,15 @@ class PdfFormat(Format):
 def _encrypted(pdf: bytes, password: str) -> bytes:
     from pypdf import PdfWriter
 
+    # Some readers change such characters before they try a password, and others do not.
+    if not (password.isprintable() and unicodedata.is_normalized("NFKC", password)):
+        raise MilkrunError(
+            "the password has a control character, or one such as ½ that not every PDF reader takes; choose another"
+        )
     writer = PdfWriter(clone_from=io.BytesIO(pdf))
     # AES-256 came after PDF 1.7.
     writer.pdf_header = "%PDF-2.0"
-    writer.encrypt(password, secrets.token_hex(32), algorithm="AES-256")
+    # Given text, pypdf may log a character of it.
+    writer.encrypt(password.encode(), secrets.token_hex(32), algorithm="AES-256")  # type: ignore[arg-type]
     writer.write(content := io.BytesIO())
     return content.getvalue()

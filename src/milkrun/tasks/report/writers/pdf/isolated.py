@@ -35,7 +35,8 @@ class IsolatedEngine:
             cwd=folder,
         )
 
-    def compile(self) -> bytes:
+    def compile(self, *, may_lack_glyphs: bool = True) -> bytes:
+        """It always looks for them."""
         process, line = self._process, b""
         assert process.stdin and process.stdout
         with self._stop.interrupting(process.kill), suppress(BrokenPipeError):

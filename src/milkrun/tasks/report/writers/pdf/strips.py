@@ -5,6 +5,7 @@ text that can be searched and copied. The syntax is that of ISO 32000-1, section
 """
 
 import io
+import threading
 import zlib
 from collections.abc import Sequence
 from functools import cache
@@ -15,7 +16,9 @@ from milkrun.tasks.report.writers.pdf.widths import FONT_FOLDER, widths_of
 PITCH, BASELINE = 1.8, 1.25
 # The catalogue, the list of pages, and the font's three.
 _FIXED_OBJECTS = 5
-_ESCAPES = str.maketrans({"\\": r"\\", "(": r"\(", ")": r"\)"})
+# They stand for the brackets round a value until the brackets within it are escaped. No plain row holds them.
+_OPEN, _CLOSE = "\x01", "\x02"
+_ONE_AT_A_TIME = threading.Lock()
 
 # Each value, with the space before it.
 Run = Sequence[Sequence[tuple[float, str]]]
@@ -28,10 +31,13 @@ class Strips:
     def add(self, run: Run, width: float, ink: str) -> int | None:
         """Its page. None if it has letters that the font lacks."""
         height = PITCH * len(run)
-        lines = (f"1 0 0 1 0 {height - PITCH * at - BASELINE:.2f} Tm[{_shown(row)}]TJ\n" for at, row in enumerate(run))
-        colour = " ".join(f"{part / 255:.3f}" for part in bytes.fromhex(ink[1:]))
+        lines = "".join(
+            f"1 0 0 1 0 {height - PITCH * at - BASELINE:.2f} Tm[{_shown(row)}]TJ\n" for at, row in enumerate(run)
+        )
+        for old, new in (("\\", r"\\"), ("(", r"\("), (")", r"\)"), (_OPEN, "("), (_CLOSE, ")")):
+            lines = lines.replace(old, new)
         try:
-            content = f"{colour} rg BT/R 1 Tf\n{''.join(lines)}ET".encode("cp1252")
+            content = f"{_colour(ink)} rg BT/R 1 Tf\n{lines}ET".encode("ascii" if lines.isascii() else "cp1252")
         except UnicodeEncodeError:
             return None
         following = _FIXED_OBJECTS + len(self._objects) + 2
@@ -44,8 +50,10 @@ class Strips:
             return b""
         pages = [b"%d 0 R" % (_FIXED_OBJECTS + 1 + at) for at in range(0, len(self._objects), 2)]
         tree = b"<</Type/Pages/Count %d/Kids[%s]>>" % (len(pages), b" ".join(pages))
+        with _ONE_AT_A_TIME:
+            font = _font()
         file, places = bytearray(b"%PDF-1.4\n"), []
-        for number, each in enumerate([b"<</Type/Catalog/Pages 2 0 R>>", tree, *_font(), *self._objects], 1):
+        for number, each in enumerate([b"<</Type/Catalog/Pages 2 0 R>>", tree, *font, *self._objects], 1):
             places.append(b"%010d 00000 n \n" % len(file))
             file += b"%d 0 obj\n%s\nendobj\n" % (number, each)
         size = len(places) + 1
@@ -54,7 +62,12 @@ class Strips:
 
 
 def _shown(row: Sequence[tuple[float, str]]) -> str:
-    return "".join([f"{-1000 * space:.0f}({text.translate(_ESCAPES)})" for space, text in row])
+    return "".join([f"{round(-1000 * space)}{_OPEN}{text}{_CLOSE}" for space, text in row])
+
+
+@cache
+def _colour(ink: str) -> str:
+    return " ".join(f"{part / 255:.3f}" for part in bytes.fromhex(ink[1:]))
 
 
 def _stream(content: bytes, keys: bytes = b"") -> bytes:

@@ -19,7 +19,7 @@ from milkrun.tasks.report.writers.pdf.strips import Run, Strips
 from milkrun.tasks.report.writers.pdf.widths import is_measured, widths_of
 
 # Pages break between runs, so a page may end this many rows early.
-_RUN_ROWS = 5
+_RUN_ROWS = 6
 # A row with more lines may go on over the page.
 _UNBROKEN_LINES = 12
 # Rounding must not wrap a value that fits.

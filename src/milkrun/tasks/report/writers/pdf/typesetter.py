@@ -20,7 +20,7 @@ from milkrun.core.stop import Stop
 from milkrun.core.text import count, shorten
 from milkrun.tasks.report.writers.pdf.engine import DATA, OWN, Engine, NoGlyph, Refusal, find_fonts
 from milkrun.tasks.report.writers.pdf.isolated import IsolatedEngine
-from milkrun.tasks.report.writers.pdf.widths import FONT_FOLDER
+from milkrun.tasks.report.writers.pdf.widths import FONT_FOLDER, is_measured
 
 _DEFAULT = f"{OWN}/default.typ"
 _FIXED = {
@@ -56,11 +56,14 @@ class Typesetter:
     def pdf(self, inputs: Mapping[str, bytes], free_path: Path) -> bytes:
         with self._desk(free_path) as desk:
             for name, content in inputs.items():
+                # ext4 writes a file to the disk at once if it was emptied and filled again.
+                (desk.folder / name).unlink(missing_ok=True)
                 (desk.folder / name).write_bytes(content)
+            is_plain = not self._sources and is_measured(inputs[DATA].decode())
             for _ in range(_MOST_FILES):
                 self._stop.check()
                 try:
-                    return desk.engine.compile()
+                    return desk.engine.compile(may_lack_glyphs=not is_plain)
                 except NoGlyph as error:
                     raise _no_font(error.args[0]) from None
                 except Refusal as error:
