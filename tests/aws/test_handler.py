@@ -18,6 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from support.http import DROP
 from support.lambda_cloud import PIPELINE
+from support.pictures import picture
 
 from milkrun import MilkrunError
 from milkrun.aws import handler
@@ -396,3 +397,24 @@ def test_the_file_of_a_report_that_needs_approval_is_never_mailed(cloud, folder)
     (result,) = handler(cloud.put(f"p/{DAY}/{folder}sales.csv"))
     assert (result["status"], cloud.mails) == ("ignored", [])
     assert "needs approval" in str(result)
+
+
+def test_a_mail_has_the_brand_the_title_and_reply_to_and_attachments_are_refused(cloud):
+    project, logo = cloud.project, picture()
+    project.settings((project.root / "milkrun.yml").read_text(), "brand: {logo: logo.png, footer: Acme Ltd}")
+    project.write("logo.png", logo)
+    report = {"query": "select 1", "title": "Sales {{ run.date }}", "send": {"to": "a@example.com"}}
+
+    def mail(day, **send):
+        tasks = {"sales": {"report": report | {"send": report["send"] | send}}}
+        project.pipeline(json.dumps({"schedule": "0 6 * * *", "tasks": tasks}))
+        return handler(cloud.put(SALES.replace("dd=04", f"dd={day}")))
+
+    mail("04", reply_to="f@example.com")
+    (sent,) = cloud.mails
+    assert (sent["Subject"], sent["Reply-To"]) == ("Sales 2025-03-04", "f@example.com")
+    assert "Acme Ltd" in sent.get_body(["html"]).get_content()
+    assert logo in [part.get_payload(decode=True) for part in sent.walk()]
+    with pytest.raises(MilkrunError, match='cannot send "attachments"'):
+        mail("05", attachments="logo.png")
+    assert len(cloud.mails) == 1

@@ -8,7 +8,7 @@ import pytest
 from support.mail import attachments
 from support.pictures import FIRST_COLOUR, pixels
 
-from milkrun.delivery.render.formats import formatted
+from milkrun.core.formats import formatted
 
 
 def mail_of(project, body=None, params=None, **report):

@@ -21,9 +21,9 @@ from milkrun.config.schedules import schedule_from
 from milkrun.core import sqltext
 from milkrun.core.dateformats import date_pattern
 from milkrun.core.errors import MilkrunError
+from milkrun.core.formats import formatted
 from milkrun.core.units import ByteSize, Duration, Margin, Rate
 from milkrun.delivery.channels.mail import MailChannel
-from milkrun.delivery.render.formats import formatted
 from milkrun.integrations.snowflake_tasks.importer.write import import_script
 from milkrun.resources import Resources
 from milkrun.tasks.command_output import lines_of

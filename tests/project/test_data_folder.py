@@ -40,7 +40,7 @@ def test_a_read_only_project_keeps_what_must_last_in_the_data_folder(project, da
     project.settings(INBOX, f"data_folder: {data.root}")
     for command in ("run", "run", "preview"):
         read_only(project, command, "p")
-    assert len(data.outbox()) == len(data.files()) == len(data.files("preview")) == 1
+    assert len(data.outbox()) == len(data.files()) == len(data.files("preview/p/reports")) == 1
     assert data.sql("select n from t") == [(1,)]
 
 

@@ -119,7 +119,7 @@ def test_retrying_a_failed_backfill_still_withholds(weekly):
 
 def test_a_preview_changes_and_sends_nothing(weekly):
     assert "a@example.com" in weekly.cli("preview", "p").out
-    assert len(weekly.files("preview")) == 1
+    assert [name.rpartition(".")[2] for name in weekly.files("preview")] == ["eml", "html", "csv"]
     assert weekly.files() == weekly.outbox() == weekly.cli("history", "--json").json == []
 
 

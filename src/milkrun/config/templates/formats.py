@@ -4,22 +4,22 @@ from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from milkrun.core.formats import formatted, is_understood
 from milkrun.core.text import shorten, text_of
-from milkrun.delivery.render.formats import formatted
 
-_SAMPLES = {
-    "format_number": ("decimal", "1234.5678", "'#,##0', '#,##0.00 \"EUR\"' or '0.0%'"),
-    "format_date": ("timestamp", "2001-02-03T04:05:06.7", "'d mmm yyyy' or 'yyyy-mm-dd hh:mm'"),
+_KINDS_AND_EXAMPLES = {
+    "format_number": ("decimal", "'#,##0', '#,##0.00 \"EUR\"' or '0.0%'"),
+    "format_date": ("timestamp", "'d mmm yyyy' or 'yyyy-mm-dd hh:mm'"),
 }
-FORMAT_FILTERS = frozenset(_SAMPLES)
+FORMAT_FILTERS = frozenset(_KINDS_AND_EXAMPLES)
 # A float that has more digits than this was not written or rounded so: it is what a division or a sum left.
 _MEANT_DIGITS = 12
 _LARGEST_POWER = 308
 
 
 def format_problem(name: str, code: object) -> str | None:
-    kind, sample, examples = _SAMPLES[name]
-    if isinstance(code, str) and formatted(sample, kind, code) != formatted(sample, kind, None):
+    kind, examples = _KINDS_AND_EXAMPLES[name]
+    if isinstance(code, str) and is_understood(code, kind):
         return None
     return f"{name} cannot show the format {shorten(repr(code), 60)}; write it as in Excel, like {examples}"
 
@@ -53,7 +53,7 @@ def format_date(value: Any, code: str = "d mmm yyyy") -> str | None:
 def _shown(name: str, text: str, code: str) -> str:
     if problem := format_problem(name, code):
         raise ValueError(problem)
-    return formatted(text, _SAMPLES[name][0], code)
+    return formatted(text, _KINDS_AND_EXAMPLES[name][0], code)
 
 
 def readable(value: Any) -> Any:

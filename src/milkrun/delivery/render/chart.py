@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import TypeVar
 
+from milkrun.core.formats import formatted
 from milkrun.core.text import count, shorten
 from milkrun.delivery.render.canvas import Canvas, Point, fitted, width_of, wrapped
 from milkrun.delivery.render.chart_plots import Drawn, draw_key, plot_for
 from milkrun.delivery.render.chart_values import drawn_part, why_no_chart
-from milkrun.delivery.render.formats import formatted
 from milkrun.delivery.render.style import INK
 from milkrun.state.excerpts import ChartData
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from milkrun.core.formats import formatted
 from milkrun.delivery.render.chart_data import LARGEST
-from milkrun.delivery.render.formats import formatted
 
 
 class Axis(NamedTuple):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from milkrun.config.model.sheets import Chart
 from milkrun.core.errors import MilkrunError
-from milkrun.delivery.render.formats import formatted
+from milkrun.core.formats import formatted
 from milkrun.state.excerpts import ChartData, Series
 
 LARGEST = 1e300

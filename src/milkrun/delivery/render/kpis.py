@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from milkrun.core.formats import NUMBERS, formatted
 from milkrun.core.text import shorten
 from milkrun.delivery.render.brand import Look
-from milkrun.delivery.render.formats import NUMBERS, formatted
 from milkrun.delivery.render.style import FAINT, WIDTH, as_html
 from milkrun.state.excerpts import Figure
 

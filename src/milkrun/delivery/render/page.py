@@ -5,7 +5,7 @@ from html import escape
 
 from milkrun.core.units import ByteSize
 from milkrun.delivery.message import FileLink, Message, expiry_text, links_text, logo_name, numbered_charts
-from milkrun.delivery.render import kpis
+from milkrun.delivery.render import kpis, tables
 from milkrun.delivery.render.brand import Look
 from milkrun.delivery.render.chart_values import charts_of, why_no_chart
 from milkrun.delivery.render.style import (
@@ -30,9 +30,11 @@ _GROUND = "#f3f5f8"
 _PHONE, _WIDEST = 520, 1000
 _LOGO_BOX = (200, 48)
 _GUTTER = 8
+# From the edge of a wide screen to the content.
+_BESIDE = _GUTTER + 1 + MARGIN
 _ON_A_PHONE = (
     f".ground{{padding:0!important}}.card{{border-left:0!important;border-right:0!important}}"
-    f".content{{padding:18px {PHONE_MARGIN}px 8px!important}}{kpis.ON_A_PHONE}"
+    f".content{{padding:18px {PHONE_MARGIN}px 8px!important}}{kpis.ON_A_PHONE}{tables.ON_A_PHONE}"
 )
 
 
@@ -60,22 +62,23 @@ def missing_charts(excerpt: Excerpt) -> list[str]:
 
 
 def page_html(message: Message) -> str:
-    look, tables = message.look, list(map(table_of, message.excerpts))
+    look = message.look
     body = message.html if message.html is not None else "".join(map(paragraph, message.text.split("\n\n")))
     parts = [_letterhead(look), body.replace(f'style="{STYLES["a"]}', f'style="color:{look.accent_text};')]
     if message.links:
         links = "\n".join(_link(link, look) for link in message.links)
         parts += [element("table", links), note(expiry_text(message.links))]
     rules, width = [f"@media (max-width:{_PHONE}px){{{_ON_A_PHONE}}}"], WIDTH
-    for at, table in enumerate(tables):
+    for at, table in enumerate(map(table_of, message.excerpts)):
         parts += _above_the_table(message, at)
         if table:
             parts.append(table.html(look, f"t{at}"))
         if table and table.rows:
-            least = table.least_width
-            width = min(max(width, least), _WIDEST)
-            margins = PHONE_MARGIN if least + 2 * PHONE_MARGIN <= _PHONE else MARGIN + _GUTTER + 1
-            rules.append(f"@media (max-width:{least + 2 * margins - 1}px){{{table.as_cards(f't{at}')}}}")
+            least = table.least_width(*tables.WIDE)
+            width, needed = min(max(width, least), _WIDEST), table.least_width(*tables.NARROW) + 2 * PHONE_MARGIN
+            if needed > _PHONE or least + 2 * _BESIDE > _PHONE:
+                needed = least + 2 * _BESIDE
+            rules.append(f"@media (max-width:{needed - 1}px){{{table.as_cards(f't{at}')}}}")
     if message.attachments:
         parts.append(note("Attached: " + ", ".join(f"{f.name} ({ByteSize(f.size)})" for f in message.attachments)))
     return _framed("\n".join(filter(None, parts)), "\n".join(rules), width + 2 * MARGIN + 2, look)

@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from milkrun.core.formats import NUMBERS, formatted
 from milkrun.core.text import count, shorten
 from milkrun.delivery.render.brand import Look, text_on
-from milkrun.delivery.render.formats import NUMBERS, formatted
 from milkrun.delivery.render.kpis import figure_text
 from milkrun.delivery.render.style import INK, RULE, as_html, note, scrolling
 from milkrun.state.excerpts import TABLE_ROWS, Excerpt, Figure
 
 # Gmail clips a mail whose HTML passes about 100 KB, and a phone has little width.
 _COLUMNS, _CHARACTERS = 8, 80
-# In pixels: a wide character of a cell, and the space beside its text.
-_CHARACTER, _PADDING = 7.6, 6
+# In pixels: the size of the text and the space beside it, on a wide screen and on a phone.
+WIDE, NARROW = (13, 6), (12, 4)
 # A longer word may be broken anywhere, and a longer text is not squeezed narrower.
 _LONGEST_WORD, _NARROWEST_TEXT = 20, 12
 _UNBROKEN = (*NUMBERS, "date")
+_USUAL = frozenset("0123456789abcdefghknopqrsuvxyz")
 _MARK = "*"
 
+ON_A_PHONE = f".rows{{font-size:{NARROW[0]}px!important}}.rows th,.rows td{{padding:6px {NARROW[1]}px!important}}"
 
-class Table(NamedTuple):
+
+class ShownTable(NamedTuple):
     """What is shown of a sheet's rows, as texts."""
 
     excerpt: Excerpt
@@ -31,19 +34,19 @@ class Table(NamedTuple):
     # Of each cell of `rows`.
     fills: list[list[str | None]]
 
-    @property
-    def least_width(self) -> int:
-        """In pixels, with its texts wrapped."""
+    def least_width(self, size: int, padding: int) -> int:
+        """In pixels, with its texts wrapped. The reader's font is not known, so this errs on the wide side."""
 
-        def characters(cell: str, kind: str) -> int:
-            longest = min(max(map(len, cell.split()), default=0), _LONGEST_WORD)
-            return len(cell) if kind in _UNBROKEN else max(longest, min(len(cell), _NARROWEST_TEXT))
+        def ems(cell: str, kind: str) -> float:
+            if kind in _UNBROKEN:
+                return _ems(cell)
+            return max(map(_ems, [cell[:_NARROWEST_TEXT], *(word[:_LONGEST_WORD] for word in cell.split())]))
 
         widths = (
-            max(characters(heading, "text"), *(characters(row[at], kind) for row in self._lines), 0)
+            max(ems(heading, "text"), *(ems(row[at], kind) for row in self._lines), 0)
             for at, (heading, kind) in enumerate(zip(self.header, self.excerpt.kinds, strict=False))
         )
-        return round(sum(width * _CHARACTER + 2 * _PADDING for width in widths))
+        return round(sum(width * size + 2 * padding for width in widths))
 
     @property
     def _lines(self) -> list[list[str]]:
@@ -79,7 +82,7 @@ class Table(NamedTuple):
         def cell(at: int, text: str, style: str, *, is_heading: bool = False) -> str:
             if any(len(word) > _LONGEST_WORD for word in text.split()) and (is_heading or kinds[at] not in _UNBROKEN):
                 style += "word-break:break-all;"
-            elif kinds[at] in _UNBROKEN and not is_heading:
+            elif not is_heading and (kinds[at] in _UNBROKEN or ("-" in text and " " not in text)):
                 style += "white-space:nowrap;"
             tag, align = "th" if is_heading else "td", "right" if kinds[at] in NUMBERS else "left"
             label = f'<small style="display:none;mso-hide:all;">{as_html(self.header[at])} </small>'
@@ -104,8 +107,8 @@ class Table(NamedTuple):
                 cells[at] = f'<td style="{total}">{self.totals[at]}</td>'
             lines.append(f'<tr style="background-color:{look.tint};">{"".join(cells)}')
         table = (
-            f'<table class="{name}" width="100%" cellpadding="{_PADDING}" cellspacing="0" style="margin:0 0 14px;'
-            f'border-collapse:collapse;font-size:13px;line-height:18px;">{"</tr>".join(lines)}</tr></table>'
+            f'<table class="rows {name}" width="100%" cellpadding="{WIDE[1]}" cellspacing="0" style="margin:0 0 14px;'
+            f'border-collapse:collapse;font-size:{WIDE[0]}px;line-height:18px;">{"</tr>".join(lines)}</tr></table>'
         )
         return scrolling(table) + (note(self.notes) if self.notes else "")
 
@@ -117,14 +120,14 @@ class Table(NamedTuple):
         width = "33.3%" if longest <= 12 and len(self.header) > 4 else "50%" if longest <= 19 else "100%"
         return (
             f".{name},.{name} tbody,.{name} tr{{display:block!important}}.{name} tr.head{{display:none!important}}"
-            f".{name} tr{{padding:5px 0;border-top:1px solid {RULE}}}"
+            f".{name} tr{{padding:5px 0;border-top:1px solid #c9d0d8;font-size:{WIDE[0]}px}}"
             f".{name} td{{display:inline-block!important;box-sizing:border-box;width:{width};padding:3px 6px!important;"
             "border:0!important;text-align:left!important;vertical-align:top;white-space:normal!important}"
             f".{name} small{{display:block!important;font-size:11px;line-height:15px;font-weight:normal;opacity:.75}}"
         )
 
 
-def table_of(excerpt: Excerpt) -> Table | None:
+def table_of(excerpt: Excerpt) -> ShownTable | None:
     """None for a sheet whose only row is all in its KPIs."""
 
     def cell(text: str | None, at: int) -> str:
@@ -139,7 +142,13 @@ def table_of(excerpt: Excerpt) -> Table | None:
     totals = list(map(_total, excerpt.totals[:_COLUMNS])) if rows and any(excerpt.totals[:_COLUMNS]) else []
     if totals and (at := _label_at(excerpt)) is not None:
         totals[at] = "Total"
-    return Table(excerpt, excerpt.columns[:_COLUMNS], rows, totals, fills)
+    return ShownTable(excerpt, excerpt.columns[:_COLUMNS], rows, totals, fills)
+
+
+def _ems(text: str) -> float:
+    return sum(
+        0.34 if each in " .,:-/()ijlt" else 0.6 if each in _USUAL else 0.76 if each < "\u2e80" else 1 for each in text
+    )
 
 
 def _label_at(excerpt: Excerpt) -> int | None:
@@ -158,7 +167,9 @@ def aligned(rows: list[list[str]], to_the_right: Sequence[bool], *, has_totals: 
     rows = [[" ".join(cell.splitlines()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for at in (1, -1) if has_totals else (1,):
-        rows.insert(at, ["-" * width for width in widths])
+        rows.insert(
+            at, [("-" if heading or width > 1 else " ") * width for heading, width in zip(rows[0], widths, strict=True)]
+        )
     return "\n".join(
         "  ".join((cell.rjust if to_the_right[at] else cell.ljust)(widths[at]) for at, cell in enumerate(row)).rstrip()
         for row in rows

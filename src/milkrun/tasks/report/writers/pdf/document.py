@@ -11,9 +11,9 @@ from PIL import Image, ImageOps
 
 from milkrun.config.logo import Logo
 from milkrun.config.model.sheets import PrintSetup
+from milkrun.core.formats import formatted, formatter
 from milkrun.core.text import plain, shorten
 from milkrun.delivery.render.brand import Look
-from milkrun.delivery.render.formats import formatted, formatter
 from milkrun.state.excerpts import ChartData, Figure
 from milkrun.tasks.report.view import View, readable
 from milkrun.tasks.report.writers.base import BuiltSheet, Cover

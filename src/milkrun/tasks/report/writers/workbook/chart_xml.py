@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from milkrun.core.formats import NUMBERS, formatted
 from milkrun.delivery.render.brand import Look, text_on
-from milkrun.delivery.render.formats import NUMBERS, formatted
 from milkrun.delivery.render.style import FAINT, INK, RULE
 from milkrun.state.excerpts import CHART_POINTS, ChartData, Series
 from milkrun.tasks.report.writers.workbook.grid import DECLARATION, DRAWING, shortened, stored_number, xml_text

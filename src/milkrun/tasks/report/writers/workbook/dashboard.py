@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from milkrun.core.formats import formatted
 from milkrun.delivery.render.brand import Look
-from milkrun.delivery.render.formats import formatted
 from milkrun.delivery.render.style import FAINT, INK
 from milkrun.state.excerpts import ChartData, Figure
 from milkrun.tasks.report.writers.workbook.canvas import SheetCanvas

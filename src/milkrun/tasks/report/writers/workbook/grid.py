@@ -8,7 +8,7 @@ from functools import lru_cache
 from html import escape
 
 from milkrun.core.errors import MilkrunError
-from milkrun.delivery.render.formats import NUMBERS, formatted
+from milkrun.core.formats import NUMBERS, formatted
 from milkrun.tasks.report.writers.xlsx_cells import DIGITS, LONGEST_TEXT
 
 DECLARATION = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'

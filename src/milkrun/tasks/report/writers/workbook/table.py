@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.core.errors import MilkrunError
+from milkrun.core.formats import FLOAT_FORMAT, HUGE_FLOAT, SMALL_FLOAT
 from milkrun.delivery.render.brand import text_on
-from milkrun.delivery.render.formats import FLOAT_FORMAT, HUGE_FLOAT, SMALL_FLOAT
 from milkrun.delivery.render.style import INK, RULE
 from milkrun.state.excerpts import Figure
 from milkrun.tasks.report.view import View

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from milkrun.delivery.render.formats import formatted
+from milkrun.core.formats import formatted
 from milkrun.delivery.render.style import FAINT, INK
 from milkrun.state.excerpts import Figure
 from milkrun.tasks.report.writers.workbook.design import BookDesign

@@ -70,6 +70,11 @@ def formatter(kind: str, code: str | None) -> Callable[[str | None], str]:
     return lambda text: text or ""
 
 
+def is_understood(code: str, kind: str) -> bool:
+    """False where it would give way to the default."""
+    return all(_sections(code)[:3]) if kind in NUMBERS else bool(_moment("2000-01-01", code))
+
+
 def _plain_number(text: str, value: Decimal, kind: str) -> str:
     """A whole number may be a year or an id, so it gets no separators."""
     if not value.is_finite() or (kind != "float" and "." not in text):
