@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from milkrun.api.arguments import Day, Moment, as_date, as_time
 from milkrun.api.standalone import Workspace
+from milkrun.api.templates import workbook_template_problems
 from milkrun.config.environment import Environment, environment_from, read_environment
 from milkrun.config.model.settings import Settings
 from milkrun.config.pipelines import Findings, Pipeline, all_findings, find_pipeline
@@ -50,7 +51,7 @@ class Project(Workspace):
 
     def findings(self) -> Findings:
         """The problems that `validate` gives, and its notes."""
-        return all_findings(self.root, self.env)
+        return all_findings(self.root, self.env, lambda pipeline: workbook_template_problems(pipeline, self.root))
 
     def doctor(self) -> list[Diagnosis]:
         """Tries the state and each warehouse, stage and channel. It changes and sends nothing."""

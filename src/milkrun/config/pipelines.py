@@ -129,7 +129,8 @@ class Findings(NamedTuple):
     warnings: list[Problem]  # Likely to be unintended, and no reason not to run either.
 
 
-def all_findings(root: Path, environment_name: str) -> Findings:
+def all_findings(root: Path, environment_name: str, further: Callable[[Pipeline], Iterable[Problem]]) -> Findings:
+    """`further` finds the problems that only the code of a task can see."""
     environment, problems = read_environment(root, environment_name)
     if environment is None:
         return Findings(problems, [], [])
