@@ -32,6 +32,7 @@ def test_the_approver_gets_the_report_and_the_command_that_they_are_given_sends_
         assert delivery["status"] == "sent"
         assert delivery["approved_by"].endswith("(terminal)")
         assert delivery["approved_at"] < delivery["updated_at"]
+    assert "waiting" not in office.cli("logs").text
     assert "approved by" in project.cli("deliveries").out
     assert [each["kind"] for each in project.cli("actions", "--json").json] == ["approve"]
 
@@ -203,6 +204,9 @@ def test_a_rejected_correction_leaves_the_delivered_run_as_it_was(office, projec
     office.cli("send", "--all", code=1)
     assert (office.figures(ANN), office.standing) == ([[1, 2]], ["succeeded"])
     assert "the first was right" in office.text(OWNER)
+    office.cli("send", "--ask-again")
+    office.cli("approve")
+    assert office.figures(ANN) == [[1, 2], [11, 2]]
 
 
 def test_a_rejection_tells_the_owner_fails_the_run_and_can_be_asked_about_again(office, project):
@@ -301,6 +305,18 @@ def test_files_too_large_to_mail_do_not_keep_the_request_back(office, project, s
     office.cli("run")
     assert not attachments(smtp.mail_to(CFO)[0])
     assert "pack.csv" in office.text(CFO)
+
+
+def test_a_waiting_request_moves_with_the_state_to_postgres(office, project, postgres_url):
+    office.cli("run")
+    office.settings(None, f"state: '{postgres_url}'")
+    office.cli("send", "--all", code=1)
+    office.cli("reject", "--reason", "100% wrong?")
+    office.change_rows()
+    office.cli("run")
+    office.cli("approve")
+    assert (office.requests, office.figures(ANN)) == (["rejected", "approved"], [[11, 2]])
+    assert "approved by" in project.cli("deliveries").out
 
 
 MARK = {"mark": {"after": "pack", "sql": "create table done as select 1 as n"}}

@@ -244,3 +244,13 @@ def test_a_run_that_is_killed_anywhere_drops_each_file_once_and_never_plain(proj
         assert [gpg.decrypt(path)[0] for path in sorted(after)] == [b"id,word\n1,one\n", b"id,word\n2,two\n"]
     assert partly and set(statuses(project)) == {"sent"}
     assert not any(b"id,word" in (project.root / "partner" / name).read_bytes() for name in project.files("partner"))
+
+
+def test_the_plain_file_of_an_encrypted_drop_is_not_mailed_to_its_approver(project):
+    written = (project.root / "pipelines/p.yml").read_text()
+    project.pipeline(written + "      approve: {by: cfo@example.com}\n")
+    project.run()
+    (request,) = project.outbox()
+    assert (list(request.iter_attachments()), project.files("partner")) == ([], [])
+    project.cli("approve", "p")
+    assert len(project.files("partner")) == 2

@@ -97,16 +97,19 @@ class ApprovalRequest:
         keys = list(dict.fromkeys((item.burst_key, item.version) for item in items))
         samples = [self._report.versions[key] for key in keys[:_SAMPLES]]
         link = approval_link(self._context.resources.environment, approval, address_hash(to.address))
-        where = "the page has" if link else "`milkrun versions` lists"
+        where = "the page has" if link else f"`milkrun versions {self._context.run.pipeline}` lists"
         what = "The files come with this message."
         if len(keys) > len(samples):
             named = some([each.burst_key for each in samples])
             what = f"The files of {named} come with this message as samples; {where} those of all {len(keys):,}."
+        # What is encrypted for a drop must not cross the network plain in a mail.
+        is_secret = any(each.encryption for version in samples for each in self._report.messages_of(version))
         try:
-            message = self._message(approval, items, to, link, what)._replace(
-                enclosure=self._enclosure(samples, items[0])
-            )
-            return Packer(self._context.stop.check).pack(message, self._channel)._replace(enclosure=None)
+            if not is_secret:
+                message = self._message(approval, items, to, link, what)._replace(
+                    enclosure=self._enclosure(samples, items[0])
+                )
+                return Packer(self._context.stop.check).pack(message, self._channel)._replace(enclosure=None)
         except MilkrunError as error:
             if error.retryable or isinstance(error, Stopped):
                 raise

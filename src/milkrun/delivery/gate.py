@@ -20,9 +20,9 @@ from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
 from milkrun.delivery.envelope import Envelope
 from milkrun.delivery.parcel import Parcel, hash_of, item_of, require_unchanged
-from milkrun.state.approvals import Approval, ApprovalItem, ApprovalTerms, Approver
+from milkrun.state.approvals import REQUEST_FAILED, Approval, ApprovalItem, ApprovalTerms, Approver
 from milkrun.state.deliveries import Recipient, diversion_of
-from milkrun.state.reports import ReportFile, StoredReport
+from milkrun.state.reports import ReportFile, StoredReport, Version
 
 
 class Holdup(NamedTuple):
@@ -90,6 +90,16 @@ class Gate:
         free = {item.recipient: parcels[item.recipient] for item in items if item.seal in approved}
         return free, [item for item in items if item.seal not in approved]
 
+    def asked_in_vain(self) -> dict[Recipient, Version]:
+        """What the last request about this build covered, if it was not approved. It may have been a correction."""
+        last = self._last_request()
+        items = self._records.items(last) if last and last.status != "approved" else []
+        return {item.recipient: self._report.versions[item.burst_key, item.version] for item in items}
+
+    def _last_request(self) -> Approval | None:
+        earlier = self._records.of_report(self._report.key)
+        return next((each for each in reversed(earlier) if self.terms and each.basis == self.terms.basis), None)
+
     def change_in(self, parcel: Parcel) -> str:
         """Why its files are not the bytes that were approved. Sending a link would compare only their sizes."""
         files = [*parcel.version.files, *parcel.envelope.message.attachments] if self.terms else []
@@ -128,7 +138,7 @@ class Gate:
             advice = f"A report with other contents gets a new request; to ask about this one, use {again}"
             return Holdup(f"it is {approval.in_words(self._zone)}\n{advice}", is_failure=True)
         if troubled := [each for each in approval.approvers if each.status != "sent"]:
-            lines = ["the request for approval did not go through, and the report was not sent"]
+            lines = [f"{REQUEST_FAILED}, and the report was not sent"]
             lines += [f"{each.address}: {each.status}: {each.detail}" for each in troubled]
             if any(each.status == "unknown" for each in troubled):
                 lines.append(f"It may have arrived, so it is sent again only by {again}")
@@ -138,8 +148,7 @@ class Gate:
     def _standing_request(self, items: list[ApprovalItem], approvers: list[Approver], asks_again: bool) -> Approval:
         """The one that has been made about this build, unless it cannot serve."""
         assert self.terms
-        now, earlier = clock.now(), self._records.of_report(self._report.key)
-        last = next((each for each in reversed(earlier) if each.basis == self.terms.basis), None)
+        now, last = clock.now(), self._last_request()
         last = last and expire_if_due(self._state, last, self._zone, now)
         if last and last.status in ("waiting", "rejected", "expired"):
             covered = {item.recipient: item for item in self._records.items(last)}
@@ -153,7 +162,7 @@ class Gate:
         approval = Approval(
             request=os.urandom(6).hex(),
             **self._report.key._asdict(),
-            number=len(earlier) + 1,
+            number=len(self._records.of_report(self._report.key)) + 1,
             basis=self.terms.basis,
             approvers=approvers,
             deliveries=len(items),

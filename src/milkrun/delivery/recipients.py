@@ -164,13 +164,13 @@ class RecipientList:
 
     def select(self, selection: Selection) -> dict[Recipient, Parcel]:
         self._read_record()
-        parcels = {}
+        parcels, unanswered = {}, self.gate.asked_in_vain() if selection.asks_again else {}
         for who, address in self._shown.items():
             if not selection.admits(who, address) or (
                 selection.approved and who not in selection.approved[self.report.key]
             ):
                 continue
-            if version := self._selected(who, address, selection):
+            if version := self._selected(who, address, selection) or unanswered.get(who):
                 had = (self.report.versions[who.burst_key, number] for number in self._received.get(who, ()))
                 corrects = any(each.number < version.number and each.contents != version.contents for each in had)
                 parcels[who] = Parcel(

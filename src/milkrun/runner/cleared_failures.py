@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from milkrun.core import clock
 from milkrun.core.run import ENDED_WELL, Run
+from milkrun.state.deliveries import AWAITING_APPROVAL
 from milkrun.state.reports import StoredReport
 from milkrun.state.runs import TaskRecord
 from milkrun.state.store import State
@@ -19,6 +20,9 @@ def clear_failure(state: State, stored: StoredReport) -> None:
     record = state.runs.task(*stored.key)
     if record and record.status in UNFINISHED and _had_built(record, stored):
         state.runs.save_task(stored.key.run_key, _succeeded(record))
+    elif record and record.status == "succeeded" and AWAITING_APPROVAL in record.headline:
+        built = record.headline.partition(";")[0]
+        state.runs.save_task(stored.key.run_key, replace(record, headline=f"{built}; sent once it was approved"))
 
 
 def clear_failure_of_rows(state: State, run: Run, task: str) -> None:
@@ -39,4 +43,5 @@ def _had_built(record: TaskRecord, stored: StoredReport) -> bool:
 
 def _succeeded(record: TaskRecord) -> TaskRecord:
     headline = "the last deliveries were made from the stored files"
+    headline = "sent once it was approved" if record.awaits_approval else headline
     return replace(record, status="succeeded", error=None, headline=headline, ended_at=record.ended_at or clock.now())

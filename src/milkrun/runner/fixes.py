@@ -7,7 +7,8 @@ from milkrun.config.pipelines import Pipeline
 from milkrun.core.redaction import redact
 from milkrun.core.run import Run
 from milkrun.runner.undelivered import sending_reports
-from milkrun.state.approvals import Approval
+from milkrun.state.approvals import REQUEST_FAILED, Approval
+from milkrun.state.deliveries import NOT_APPROVED
 from milkrun.state.runs import RunRecord, TaskRecord
 from milkrun.state.store import State
 
@@ -70,16 +71,17 @@ def other_fixes(pipeline: Pipeline, record: RunRecord, suggested: Collection[Fix
 
 def _about_approval(state: State, record: RunRecord, latest: Collection[Approval]) -> list[Fix]:
     """Nothing if the run has any other trouble."""
-    if not (asking := {each.task: each for each in latest if each.status in ("waiting", "rejected", "expired")}):
+    if not (asking := [each for each in latest if each.status in ("waiting", "rejected", "expired")]):
         return []
     tasks = state.runs.tasks(record.run_key)
-    if any(each.status == "failed" and each.task not in asking for each in tasks):
+    errors = (each.error or "" for each in tasks if each.status == "failed")
+    if any(NOT_APPROVED not in error and REQUEST_FAILED not in error for error in errors):
         return []
     again = Fix("To ask about the same report again", "ask again")
-    if any(each.status != "waiting" for each in asking.values()):
+    if any(each.status != "waiting" for each in asking):
         has_unsent = state.undelivered.unsent_deliveries(record.run_key)
         return [Fix("If you fix the data or the report", "run"), again] if has_unsent else []
-    approvers = [approver for each in asking.values() for approver in each.approvers]
+    approvers = [approver for each in asking for approver in each.approvers]
     if any(each.status in ("pending", "failed") for each in approvers):
         return []
     return [Fix("If the request for approval has not arrived", "ask again")]

@@ -25,6 +25,7 @@ from milkrun.state.reports import OF_REPORT, ReportKey, contents_of
 
 # "replaced": it had no answer when the report changed, or when it was asked again.
 ApprovalStatus = Literal["waiting", "approved", "rejected", "expired", "replaced"]
+REQUEST_FAILED = "the request for approval did not go through"
 
 
 class ApprovalTerms(Struct):

@@ -121,6 +121,10 @@ class Delivery(Struct):
         return self.status == "withheld" and self.detail.startswith((AWAITING_APPROVAL, NOT_APPROVED, AFTER_APPROVAL))
 
     @property
+    def lacks_approval(self) -> bool:
+        return self.follows_approval and self.detail != AFTER_APPROVAL
+
+    @property
     def awaits_approval(self) -> bool:
         return self.status == "withheld" and self.detail.startswith(AWAITING_APPROVAL)
 

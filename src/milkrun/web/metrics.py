@@ -16,6 +16,7 @@ _MEANINGS = {
     "blocked": "1 while another run or program keeps a run from its tables.",
     "missed": "1 if a scheduled run was missed.",
     "unsent": "1 if a report was built and not sent, or an earlier run has not delivered.",
+    "unapproved": "1 while a report waits for its approver.",
 }
 
 
