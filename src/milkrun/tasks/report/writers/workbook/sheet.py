@@ -9,6 +9,7 @@ from milkrun.tasks.report.writers.workbook import points
 from milkrun.tasks.report.writers.workbook.canvas import SheetCanvas
 from milkrun.tasks.report.writers.workbook.chart_xml import chart_xml
 from milkrun.tasks.report.writers.workbook.dashboard import SheetTop, canvas_for
+from milkrun.tasks.report.writers.workbook.design import BookDesign
 from milkrun.tasks.report.writers.workbook.drawing import Corner, SheetDrawing
 from milkrun.tasks.report.writers.workbook.grid import (
     DECLARATION,
