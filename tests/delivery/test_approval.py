@@ -90,18 +90,20 @@ def test_a_send_that_is_kept_waiting_fails_and_says_why(office):
     assert "waiting for approval" in office.cli("run", "--resend", ANN, code=1).out.splitlines()[-1]
 
 
-@pytest.mark.parametrize("rename", ["task", "file", "both with the key gone"])
+@pytest.mark.parametrize("rename", ["task", "file", "both with the key gone", "file, with other rows and the key gone"])
 def test_a_rename_does_not_free_a_report(office, project, rename):
     office.cli("run")
     name = "p" if rename == "task" else "q"
     (project.root / "pipelines/p.yml").unlink()
     keys = {"approve": None} if "gone" in rename else {}
-    office.pipeline(name, "pack" if rename == "file" else "board", **keys)
+    office.pipeline(name, "pack" if rename.startswith("file") else "board", **keys)
+    if "other rows" in rename:
+        office.change_rows()
     office.cli("run", name=name)
     assert not office.has_leaked
     assert office.requests.count("waiting") == 1
     office.cli("approve", name=name)
-    assert office.figures(ANN) == [[1, 2]]
+    assert office.figures(ANN) == office.figures(CFO)[-1:]
 
 
 def test_a_report_that_was_only_built_still_needs_approval_when_its_task_is_gone(office, project):
@@ -317,6 +319,33 @@ def test_a_waiting_request_moves_with_the_state_to_postgres(office, project, pos
     office.cli("approve")
     assert (office.requests, office.figures(ANN)) == (["rejected", "approved"], [[11, 2]])
     assert "approved by" in project.cli("deliveries").out
+
+
+def test_two_days_of_only_new_that_both_wait_bring_no_row_twice(office, project):
+    office.pipeline(only_new={"key": "who"})
+    office.cli("run")
+    project.sql("insert into t values ('cat', 3)")
+    project.run("--date", "2024-03-05")
+    project.cli("approve", "p", "--date", "2024-03-05")
+    office.cli("approve", code=None)
+    assert office.figures(ANN) == [[1, 2, 3]]
+
+
+def test_files_that_a_command_made_go_as_they_were_when_the_approver_saw_them(office, project, smtp):
+    office.settings(None, "stages: {work: {url: work}}")
+    project.write("work/deck.pptx", "first")
+    office.pipeline(query=None, files={"stage": "work", "pattern": "*.pptx"})
+    office.cli("run")
+    project.write("work/deck.pptx", "other")
+    office.cli("approve")
+    assert attachments(smtp.mail_to(ANN)[0]) == attachments(smtp.mail_to(CFO)[0]) == {"deck.pptx": b"first"}
+
+
+def test_a_locked_workbook_that_is_built_again_keeps_its_request_though_its_bytes_would_differ(office):
+    office.pipeline(format="xlsx", password="open sesame")
+    office.cli("run")
+    office.cli("run")
+    assert (office.mailed, office.requests) == ({"cfo": 1}, ["waiting"])
 
 
 MARK = {"mark": {"after": "pack", "sql": "create table done as select 1 as n"}}

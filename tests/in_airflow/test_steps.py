@@ -8,6 +8,7 @@ from milkrun import MilkrunError, Project, UsageError
 from milkrun.core import clock
 from milkrun.core.observer import Observer
 from milkrun.integrations.airflow import protocol
+from milkrun.integrations.airflow.execute import Skipped, execute
 from milkrun.integrations.airflow.placement import refuse_local_storage
 from milkrun.integrations.airflow.steps import Steps
 from milkrun.integrations.airflow.trigger import trigger_of
@@ -40,6 +41,9 @@ class DagRun:
         with Resources(self._project.environment()) as resources:
             steps = Steps(resources, pipeline, trigger_of(self._facts, pipeline), Observer(), self._project.stop)
             return getattr(steps, method)(*args)
+
+    def as_airflow_does(self, task_id):
+        execute(self._project, protocol.Step("p", task_id, "", self._facts, False, {}), print)
 
     def tasks(self, *names):
         self.step("start")
@@ -245,6 +249,10 @@ def test_a_report_that_awaits_approval_holds_no_worker_and_clearing_it_asks_nobo
     for _ in range(2):
         assert run.tasks("build", "verify", "mail") == ["succeeded", "succeeded", "held"]
         assert run.step("finish").only_awaits_approval
+    for name in ("mail", "tidy"):
+        with pytest.raises(Skipped, match="waiting for approval"):
+            run.as_airflow_does(name)
+    run.as_airflow_does(protocol.FINISH)
     assert [mail["To"] for mail in project.outbox()] == ["cfo@example.com"]
     assert Project(project.root).approve("p", date="2025-01-07").run_status == "succeeded"
     assert project.outbox()[1]["To"] == "reader@example.com"

@@ -117,11 +117,11 @@ def _whose(delivery: Delivery) -> str:
 
 
 def _file_lines(records: list[TaskRecord]) -> list[str]:
-    return [
-        f"{file['location']} ({count(file['rows'], 'row')}, {ByteSize(file['size'])})"
-        for record in records
-        for file in record.details.get("report_files", ())
-    ]
+    lines = []
+    for file in (file for record in records for file in record.details.get("report_files", ())):
+        rows = "" if file["rows"] is None else f"{count(file['rows'], 'row')}, "
+        lines.append(f"{file['location']} ({rows}{ByteSize(file['size'])})")
+    return lines
 
 
 def _bill_lines(tasks: list[TaskRecord]) -> list[str]:

@@ -44,6 +44,9 @@ def adopt_predecessor(
         # Nothing is known of the columns of build 0.
         is_alike = _had(stored, "columns", build) or 0 in stored.builds
         if is_alike and (same_pipeline or former.task == key.task):
+            if not served and state.approvals.terms(former):  # A new name must not be a way round its approver.
+                state.renames.move_report(former, key)
+                return {}
             doubt = f'"{former}" of the run {former.run_key.partition("/")[2]} went to the same address, and is gone'
             doubts |= {who.burst_key: doubt for who in in_common}
     return doubts
