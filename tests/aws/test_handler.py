@@ -401,7 +401,8 @@ def test_the_file_of_a_report_that_needs_approval_is_never_mailed(cloud, folder)
 
 def test_a_mail_has_the_brand_the_title_and_reply_to_and_attachments_are_refused(cloud):
     project, logo = cloud.project, picture()
-    project.settings((project.root / "milkrun.yml").read_text(), "brand: {logo: logo.png, footer: Acme Ltd}")
+    settings = json.loads((project.root / "milkrun.yml").read_text())
+    project.settings(json.dumps(settings | {"brand": {"logo": "logo.png", "footer": "Acme Ltd"}}))
     project.write("logo.png", logo)
     report = {"query": "select 1", "title": "Sales {{ run.date }}", "send": {"to": "a@example.com"}}
 

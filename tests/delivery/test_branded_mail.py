@@ -11,6 +11,7 @@ from html import unescape
 import pytest
 from support.mail import attachments
 from support.pictures import FIRST_COLOUR, picture, pixels
+from support.snowflake_scripting import OFFLINE
 
 BRAND = 'brand: {name: Acme & Co, logo: assets/logo.png, color: "#7a1f5c", footer: "Acme <Ltd>, 1 High St"}'
 DAY = ("--date", "2024-06-02")
@@ -373,7 +374,7 @@ def test_nothing_is_wider_than_the_screen(project, tab):
 
 def test_snowflake_compile_refuses_attachments_and_leaves_reply_to_to_the_handler(project):
     project.settings(
-        "warehouses: {default: {type: snowflake, host: 127.0.0.1, account: a, user: u, database: d, warehouse: w}}",
+        OFFLINE,
         "stages: {reports: {url: '@s/out'}}",
         "channels: {email: {type: ses, from: r@example.com}}",
     )

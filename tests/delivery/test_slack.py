@@ -153,6 +153,13 @@ def test_an_inline_table_is_shown_or_said_to_be_too_long(project, slack):
     assert "note" in table and "&lt;!here&gt;" in table and "too long" in rest
 
 
+def test_kpis_are_shown_though_their_table_is_too_long(project, slack):
+    report_to_one(
+        project, query="select repeat('x', 80) a, a b, 100 paid from range(20)", inline=True, kpis={"paid": "sum"}
+    )
+    assert "Paid: 2,000" in (said := slack.posts[0]["initial_comment"]) and "too long" in said
+
+
 def shared_files(slack):
     (post,) = slack.posts
     return {file["title"]: slack.uploads[file["id"]] for file in json.loads(post["files"])}

@@ -35,8 +35,8 @@ EVERYTHING = """
       one: {after: verify, report: {query: "select id, note from claims where id = 1"}}
       many:
         after: verify
-        for_each: select name, query from queries
-        report: {query: "{{ row.query | sql }}", name: "{{ row.name }}"}
+        for_each: select name, query, '/p' as path from queries
+        report: {query: "{{ row.query | sql }}", name: "{{ row.name }}", path: "{{ row.path }}"}
       tidy: {after: [one, many], always: true, sql: delete from days}
 """
 

@@ -104,7 +104,7 @@ def _path(context: CompileContext, spec: Report, row: dict[str, str]) -> list[st
     folder = re.sub(
         rf"(?:^|(?<=/)){_ROW_VALUE.pattern}", lambda found: mark(f"folder_{found[1].lower()}"), spec.path or ""
     )
-    values |= {f"folder_{name}": f"LTRIM({value}, '/')" for name, value in row.items()}
+    values |= {f"folder_{name}": f"REGEXP_REPLACE({value}, '^/+', '')" for name, value in row.items()}
     folders = [stage_path(marked(folder or context.run.pipeline)), *(f"{part}={mark(part)}" for part in parts)]
     folders += [] if context.run.only_run_of_its_date else [f"run={mark('run_id')}"]
     path = joined("/".join(filter(None, [*folders, f"{mark('name')}.csv"])), values)
