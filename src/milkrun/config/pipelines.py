@@ -140,7 +140,7 @@ def all_findings(root: Path, environment_name: str, further: Callable[[Pipeline]
     valid = [found for found in pipelines if isinstance(found, Pipeline)]
     if not problems:
         problems += _unknown_params(environment, valid)
-    problems += chain(_shared_paths(valid), _logo_problems(environment))
+    problems += chain(_shared_paths(valid), _logo_problems(environment), *map(further, valid))
     warnings = list(_uncovered_periods(valid))
     # While keys are left out or files unread, an owner may only seem to be missing.
     if not problems and (unowned := unowned_warning(environment, valid)):
