@@ -1,12 +1,12 @@
 """Excel templates for tests. Each sample's text has SAMPLE in it, and each of its figures 7654."""
 
 import io
-from datetime import date
+import json
+from datetime import date, datetime
 
 import openpyxl
 import xlsxwriter
 from PIL import Image
-
 from support.workbooks import rezipped
 
 MARKS = ("SAMPLE", "7654")
@@ -32,6 +32,7 @@ def drawn(draw, **options):
     """The workbook that `draw` makes of an empty one and its sheet Data."""
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True, **options}) as book:
+        book.set_properties({"created": datetime(2020, 1, 1)})
         draw(book, book.add_worksheet("Data"))
     return content.getvalue()
 
@@ -53,11 +54,9 @@ def _pack(book, data):
         {"header": "Paid on", "format": day},
         {"header": "Claimed", "format": money, "total_function": "sum", "total_value": 76547},
         {"header": "Paid", "format": money, "total_function": "sum", "total_value": 76548},
-        {"header": "Open", "format": money, "formula": "=[@Claimed]-[@Paid]", "total_function": "sum"},
+        {"header": "Open", "format": money, "formula": "=[@[Claimed]]-[@[Paid]]", "total_function": "sum"},
     ]
     data.add_table("A3:F7", {"name": "Claims", "data": SAMPLES, "columns": columns, "total_row": True})
-    # A rule that reads the whole column would keep LibreOffice busy for minutes.
-    data.conditional_format("A4:F6", {"type": "formula", "criteria": "=$E4>5", "format": bold})
     data.merge_range("A9:G9", "Amounts are in euros.", bold)
     data.write_formula("A10", "=E7", money, 76548)
     data.write_url("A4", "https://example.com/SAMPLE", string="SAMPLE-1")
@@ -110,10 +109,10 @@ def _with_pivot(workbook):
     )
     plain = '<pivotField showAll="0"/>'
     parts = {
-        "pivotCache/pivotCacheDefinition": f"""<pivotCacheDefinition xmlns="{MAIN}" xmlns:r="{RELATIONSHIPS}" r:id="rId1"
-            refreshedBy="SAMPLE" createdVersion="6" refreshedVersion="6" recordCount="3"><cacheSource type="worksheet">
-            <worksheetSource ref="A3:F6" sheet="Data"/></cacheSource><cacheFields count="6">{fields}</cacheFields>
-            </pivotCacheDefinition>""",
+        "pivotCache/pivotCacheDefinition": f"""<pivotCacheDefinition xmlns="{MAIN}" xmlns:r="{RELATIONSHIPS}"
+            r:id="rId1" refreshedBy="SAMPLE" createdVersion="6" refreshedVersion="6" recordCount="3">
+            <cacheSource type="worksheet"><worksheetSource ref="A3:F6" sheet="Data"/></cacheSource>
+            <cacheFields count="6">{fields}</cacheFields></pivotCacheDefinition>""",
         "pivotCache/pivotCacheRecords": f'<pivotCacheRecords xmlns="{MAIN}" count="3">{records}</pivotCacheRecords>',
         "pivotTables/pivotTable": f"""<pivotTableDefinition xmlns="{MAIN}" name="ByProduct" cacheId="1"
             dataCaption="Values" createdVersion="6" updatedVersion="6">
@@ -151,5 +150,35 @@ def pack():
 
 def saved_by_openpyxl(workbook):
     content = io.BytesIO()
-    openpyxl.load_workbook(io.BytesIO(workbook)).save(content)
+    book = openpyxl.load_workbook(io.BytesIO(workbook))
+    # A picture that it has only read, it writes against the schema.
+    book["Summary"]._images = [openpyxl.drawing.image.Image(picture()["image_data"])]
+    book.save(content)
     return content.getvalue()
+
+
+def table(sheet, name="T", top=0, left=0):
+    """Two columns and three samples, for `rows`."""
+    options = {"name": name, "data": [["SAMPLE", 7654]] * 3, "columns": [{"header": "Name"}, {"header": "Amount"}]}
+    sheet.add_table(top, left, top + 3, left + 1, options)
+
+
+def rows(count):
+    return f"select n as amount, 'n' || n as name from range({count}) t(n)"
+
+
+def describe(project, template, sheets, keys="", name="t.xlsx", formats="xlsx"):
+    project.write(name, template)
+    lines = [f"format: {formats}", f"template: {name}", f"sheets: {json.dumps(sheets)}", keys]
+    project.pipeline("tasks:\n  r:\n    report:\n" + "".join(f"      {line}\n" for line in lines) + "schedule: daily")
+
+
+def fill(project, *description, code=0, **options):
+    describe(project, *description, **options)
+    return project.run("--date", "2024-01-02", code=code)
+
+
+def filled(project, *description):
+    fill(project, *description)
+    (book,) = project.root.glob("reports/**/*.xlsx")
+    return book

@@ -9,7 +9,6 @@ import zipfile
 from functools import cache
 
 from lxml import etree
-
 from support.project import shared_file
 from support.servers import require
 

@@ -119,6 +119,12 @@ def _require_fillable(book: TemplateBook, regions: Sequence[Region]) -> None:
                     f"the sample in {region.sheet.address(row, column)} is a picture or a linked data type, which "
                     "the file would keep; type a plain value there"
                 )
+        for row, column, cell in region.sheet.cells(region.area._replace(top=region.body.bottom + 1)):
+            if cell.is_constant and cell.kind == "n" and not book.has_name(region.sheet, row, column):
+                raise Unfillable(
+                    f"the total in {region.sheet.address(row, column)} is typed in, and would stay that of the "
+                    f"samples of {region.title}; make it a formula"
+                )
 
 
 def _floating(book: TemplateBook, sheet: Worksheet) -> list[Area]:

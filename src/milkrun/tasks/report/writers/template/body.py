@@ -90,6 +90,9 @@ class RegionRows:
             return [_EMPTY, self._formula(column, samples)]
         # A running total may start in another way than it goes on.
         if len(samples) > 1 and _steps(samples) is None:
+            row, pieces = samples[1]
+            if not any(isinstance(it, CellReference) and it.area.top < row for it in pieces):
+                raise self._uneven(column)
             return [self._formula(column, samples[:1]), self._formula(column, samples[1:])]
         return [self._formula(column, samples)] * 2
 
@@ -105,7 +108,9 @@ class RegionRows:
                 continue
             is_own = piece.sheet.lower() in ("", region.sheet.name.lower())
             is_inside = is_own and region.body.left <= piece.area.left and piece.area.right <= region.body.right
-            moving = steps[at] if len(samples) > 1 else [is_inside and _is_near(each, row) for each in piece.corners]
+            moving = (
+                steps[at] if len(samples) > 1 else [is_inside and self._is_near(each, row) for each in piece.corners]
+            )
             if not any(moving):
                 text += str(piece)
                 continue
@@ -135,6 +140,13 @@ class RegionRows:
         spills = f' cm="{int(cell.attributes["cm"])}"' if "cm" in cell.attributes else ""
         return [f'{spills}><f t="array" ref="{letters(column)}', RowNumber(), '">', *formula, "</f></c>"]
 
+    def _is_near(self, corner: Corner, row: int) -> bool:
+        """With one sample to go by: a reference to its own row or to a neighbour moves with it, but not to a total."""
+        is_total = (
+            corner.row > self.region.body.bottom and not self.region.sheet.cell(corner.row, corner.column).is_blank
+        )
+        return bool(corner.row) and not corner.row_lock and abs(corner.row - row) <= 1 and not is_total
+
     def _uneven(self, column: int) -> Unfillable:
         name = self.region.headers[column] or letters(column)
         return Unfillable(
@@ -145,11 +157,6 @@ class RegionRows:
 
 def _has_own_height(attributes: dict[str, str]) -> bool:
     return attributes.get("customHeight") in ("1", "true")
-
-
-def _is_near(corner: Corner, row: int) -> bool:
-    """With one sample to go by: a reference to its own row, or to the one before or after, moves with it."""
-    return bool(corner.row) and not corner.row_lock and abs(corner.row - row) <= 1
 
 
 def _steps(samples: Sequence[_Sample]) -> dict[int, list[bool]] | None:

@@ -16,7 +16,15 @@ from milkrun.tasks.report.writers.template.package import (
     every,
     is_on,
 )
-from milkrun.tasks.report.writers.template.references import Area, Corner, area_of, copied, letters, only_reference
+from milkrun.tasks.report.writers.template.references import (
+    Area,
+    Corner,
+    area_of,
+    copied,
+    letters,
+    only_reference,
+    with_table_name,
+)
 
 
 @dataclass(slots=True)
@@ -83,7 +91,10 @@ class Worksheet:
                 self.rows.setdefault(row, {})[column] = _cell(each)
         data.clear()
         self._spell_out_shared_formulas()
-        for _, _, cell in list(self.cells()):
+        for table in self.tables:
+            for _, _, cell in self.cells(table.area):
+                cell.formula = cell.formula and with_table_name(cell.formula, table.name)
+        for _, _, cell in self.cells():
             if cell.formula is not None:
                 cell.clear()
                 # The other cells of an array hold its saved results as if they were typed in.
@@ -141,6 +152,8 @@ class TemplateBook:
             if link.kind == "worksheet" and link.part
         }
         self.names = every(self.root, "definedName")
+        # As the template has them, since the elements get holes.
+        self._meanings = [(each.get("name").lower(), each.text or "") for each in self.names]
         self.strings_part = next(iter(package.related(self.part, "sharedStrings")), None)
         self.strings = every(package.xml(self.strings_part), "si") if self.strings_part else []
         self.counts_from_1904 = any(is_on(each.get("date1904")) for each in every(self.root, "workbookPr"))
@@ -157,13 +170,17 @@ class TemplateBook:
     def named(self, name: str) -> list[tuple[Worksheet, Area]]:
         """A name may be defined for the workbook, and again for each sheet."""
         found = []
-        for each in self.names:
-            if each.get("name").lower() == name.lower():
-                reference = only_reference(each.text or "")
+        for defined, meaning in self._meanings:
+            if defined == name.lower():
+                reference = only_reference(meaning)
                 if reference is None or reference.sheet.lower() not in self.sheets:
-                    raise Unfillable(f'the name "{name}" stands for {each.text}; point it at cells of this workbook')
+                    raise Unfillable(f'the name "{name}" stands for {meaning}; point it at cells of this workbook')
                 found.append((self.sheets[reference.sheet.lower()], reference.area))
         return found
+
+    def has_name(self, sheet: Worksheet, row: int, column: int) -> bool:
+        references = filter(None, (only_reference(meaning) for _, meaning in self._meanings))
+        return any(it.sheet == sheet.name and it.area == (row, column, row, column) for it in references)
 
     @property
     def own_names(self) -> list[str]:

@@ -6,7 +6,7 @@ moves with it, and what stands beside it stays. What is wider than a lane moves 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
@@ -132,8 +132,10 @@ def _arrange(pieces: list[_Piece]) -> _Arrangement:
     if len(pieces) == 1:
         return first
     lanes = _apart(pieces, "left", "right")
-    footer = _footer_row(lanes, first)
-    if len(lanes) > 1 and footer is None:
+    if bridges := list(_bridges(lanes, first)):
+        pieces += bridges
+        lanes = _apart(pieces, "left", "right")
+    if len(lanes) > 1:
         return _Lanes([(lane[0].area.left, _arrange(lane)) for lane in lanes])
     layers = _apart(pieces, "top", "bottom")
     if len(layers) == 1:
@@ -147,19 +149,22 @@ def _arrange(pieces: list[_Piece]) -> _Arrangement:
         for area, _ in layer:
             covered |= (1 << 2 * area.right + 1) - (1 << 2 * area.left)
         is_closed = (covered & ~(covered << 1)).bit_count() == 1
-        if taken and (is_closed or layer[0].area.top >= (footer or LAST_ROW)):
+        if taken and is_closed:
             break
         taken += 1
     upper, lower = ([piece for layer in part for piece in layer] for part in (layers[:taken], layers[taken:]))
     return _Layers(_arrange(upper), max(piece.area.bottom for piece in upper), _arrange(lower))
 
 
-def _footer_row(lanes: list[list[_Piece]], first: Region) -> int | None:
-    """Where a lane starts level with something under the region, as two signatures do. They move together."""
+def _bridges(lanes: list[list[_Piece]], first: Region) -> Iterator[_Piece]:
+    """A lane that starts level with something under the region moves with that, as two signatures do."""
     own = next(lane for lane in lanes if any(piece.region is first for piece in lane))
-    under = {piece.area.top for piece in own if piece.area.top > first.area.bottom}
-    starts = (min(piece.area.top for piece in lane) for lane in lanes if lane is not own)
-    return min((row for row in starts if row in under), default=None)
+    under = {piece.area.top: piece.area.left for piece in own if piece.area.top > first.area.bottom}
+    for lane in lanes:
+        start = min(piece.area for piece in lane)
+        if lane is not own and start.top in under:
+            left, right = sorted((start.left, under[start.top]))
+            yield _Piece(Area(start.top, left, start.top, right))
 
 
 def _apart(pieces: list[_Piece], start: str, end: str) -> list[list[_Piece]]:

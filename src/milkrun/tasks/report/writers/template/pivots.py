@@ -98,6 +98,7 @@ def _empty_table(root: Element, cache: Element) -> None:
         if compares and field.get("baseItem", _NEIGHBOURS[-1]) not in _NEIGHBOURS:
             raise Unfillable(f'{title} compares "{field.get("name")}" with one sample; compare with the previous item')
     remove(*every(root, "rowItems", "colItems"))
+    unset(root, RELATION_ID)  # openpyxl writes it, and the standard has none here.
     # What was set for one item has nothing left to apply to.
     for setting in every(root, "format", "conditionalFormat", "chartFormat", "autoSortScope"):
         if any(len(each) and each.get("field") != _VALUES_FIELD for each in every(setting, "reference")):

@@ -152,6 +152,16 @@ def reads_another_file(formula: str) -> bool:
     return any(re.match(r"'?\[[1-9][0-9]*\]", prefix) for prefix in prefixes)
 
 
+def with_table_name(formula: str, table: str) -> str:
+    """`[Paid]` becomes `Claims[Paid]`, as Excel saves it. LibreOffice cannot calculate the short form."""
+
+    def named(token: re.Match[str]) -> str:
+        is_bare = re.fullmatch(r"\[.*\]", token[0], re.DOTALL) and not re.match(r"\w|\.", formula[: token.start()][-1:])
+        return table + token[0] if is_bare else token[0]
+
+    return _TOKEN.sub(named, formula)
+
+
 def copied(formula: str, down: int, across: int) -> str:
     """As it reads when it is pasted into another cell."""
     return "".join(
