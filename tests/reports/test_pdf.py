@@ -94,12 +94,12 @@ def test_rows_and_cells_take_their_colours_with_ink_that_can_be_read(project):
     assert "r0 0 r1 1 r2 2 r3 3" in text_of(pdf)
 
 
-@pytest.mark.parametrize("letter", ["é", "Ж", "→"], ids=["strip", "run", "cells"])
+@pytest.mark.parametrize("letter", ["é", "Ж", "→", "é\n"], ids=["strip", "run", "box", "cells"])
 def test_text_that_looks_like_typst_or_pdf_stays_text(project, letter):
     values = ['#panic("x")', "*bold* $x$ @ref <a>", ") Tj (", "back\\slash\\", "\\000\\000", "// gone", "a--b 'q'"]
     project.write("rows.json", json.dumps([{"text": letter + each} for each in values]))
     text = text_of(built(project, f"select text from '{project.root}/rows.json'", title="#panic() *T*"))
-    assert " ".join(letter + each for each in values) in text.replace(f"{letter} ", letter)
+    assert " ".join(letter[0] + each for each in values) in text.replace(f"{letter[0]} ", letter[0])
     assert "#panic() *T*" in text
 
 
@@ -119,9 +119,17 @@ def test_every_measured_character_is_in_the_font_with_that_width():
 
 def test_numbers_line_up_however_their_row_is_drawn(project):
     query = "select * from (values ('plain', 1), ('Жук', 1000), ('→', 10), ('two' || chr(10) || 'x', 100)) t(k, amount)"
-    ((_, words),) = placed_words(built(project, query, totals=["amount"]))
-    edges = [word.right for word in words if word.text in ("Amount", "1000", "10", "100", "1,111")]
+    ((_, words),) = placed_words(built(project, query, totals=["amount"], formats={"amount": "#,##0"}))
+    edges = [word.right for word in words if word.text in ("Amount", "1,000", "10", "100", "1,111")]
     assert len(edges) == 5 and max(edges) - min(edges) < 0.1
+
+
+@pytest.mark.parametrize("letter", ["a", "Ж", "→"])
+def test_a_row_of_nulls_keeps_its_height(project, letter):
+    query = f"select * from (values ('{letter}', 11), ('{letter}', 22), (null, null), ('{letter}', 44)) t(k, n)"
+    ((_, words),) = placed_words(built(project, query))
+    first, second, fourth = (word.top for word in words if word.text in ("11", "22", "44"))
+    assert (second - first, fourth - second) == pytest.approx((15.3, 30.6), abs=0.1)
 
 
 def _cell(rng, kind):
@@ -131,7 +139,7 @@ def _cell(rng, kind):
         case "words":
             return " ".join("".join(rng.choices("abcWMé", k=rng.randrange(1, 12))) for _ in range(rng.randrange(25)))
         case "word":
-            return rng.choice(["W", "Ж", ")", ". ", "( "]) * rng.randrange(150)
+            return rng.choice(["W", "Ж", ")", ". ", "( ", "‰", "Œ", "Ǆ"]) * rng.randrange(rng.choice([12, 150]))
     return "x" * rng.randrange(6)
 
 
@@ -266,6 +274,11 @@ def test_a_password_that_readers_would_refuse_is_refused(project, monkeypatch):
 def test_too_much_for_one_file_is_refused(project, keys, limit):
     error = refused(project, **keys)
     assert f"over {limit} in one PDF file" in error and "split_rows" in error
+
+
+def test_too_many_values_that_wrap_are_refused(project):
+    error = refused(project, "select repeat('many words ', 20) as v from range(10000)")
+    assert "10,000 that wrap" in error and "split_rows" in error
 
 
 def test_split_files_hold_each_row_once_and_end_with_the_total_of_all(project):

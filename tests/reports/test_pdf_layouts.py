@@ -62,6 +62,7 @@ def test_no_part_of_a_file_holds_another_recipients_values_or_a_hidden_column(pr
             (id + 11) * 1010101 as amount, '{SECRET}' as margin from {partners}, range(3) where id < 9""",
         "hide": ["id", "margin"],
         "totals": ["amount"],
+        "formats": {"amount": "0"},
         "kpis": ["amount", "note"],
         "highlight": {"when": f"margin = '{SECRET}' and item like '%0'"},
         "chart": {"type": "column", "x": "item", "y": "amount", "series": "kind"},
@@ -83,7 +84,7 @@ def test_no_part_of_a_file_holds_another_recipients_values_or_a_hidden_column(pr
 
     def marks(name):
         amount = (names.index(name) + 11) * 1010101
-        return [f"{name}Title", f"{name}Note", f"{name}Row", f"{name}Kind", str(amount), f"{3 * amount:,}"]
+        return [f"{name}Title", f"{name}Note", f"{name}Row", f"{name}Kind", str(amount), str(3 * amount)]
 
     pdfs = attached_pdfs(project)
     assert len(pdfs) == len(names)

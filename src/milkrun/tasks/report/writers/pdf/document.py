@@ -78,7 +78,7 @@ class Documents:
             for (width, height), own in groupby(made, lambda placed: self._papers[placed[0]])
         ]
         running = f"{shorten(' '.join(title.split()), 50)} · {subtitle}"
-        data = {
+        data: Data = {
             "title": title,
             "subtitle": subtitle,
             "brand": self._brand,

@@ -1,10 +1,12 @@
 """Finds the page, type size and column widths at which a table can be read. Lengths are in ems of its type."""
 
+import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 # Between the table's edge and its text, and the least between two columns.
-INSET, _GAP = 0.6, 1.3
+_INSET, GAP = 0.6, 1.3
 # A text column is not squeezed below these: the first while a wider page may still help.
 _COMFORTABLE, _TIGHT = 20.0, 11.0
 # Longer words are broken. A number this long has about 50 digits.
@@ -31,7 +33,9 @@ class Band(NamedTuple):
 
     columns: list[int]
     widths: list[float]
-    gap: float
+    # Where each column's text may start; and the borders of the cells, from 0 to the table's width.
+    starts: list[float]
+    edges: list[float]
 
 
 class Fit(NamedTuple):
@@ -43,10 +47,9 @@ class Fit(NamedTuple):
 
 def fit(needs: Sequence[Need], pages: Sequence[float]) -> Fit | None:
     """With all columns side by side. `pages` are the widths in points to choose from, narrowest first."""
-    squeezes = [(page, float("inf"), _SIZES) for page in range(len(pages))]
-    squeezes += [(page, _COMFORTABLE, _SIZES[1:]) for page in range(len(pages))]
     # Wrapping a long text is better than turning the page.
-    squeezes.sort(key=lambda squeeze: squeeze[0])
+    ways = ((math.inf, _SIZES), (_COMFORTABLE, _SIZES[1:]))
+    squeezes = [(page, *way) for page in range(len(pages)) for way in ways]
     for page, text_width, sizes in [*squeezes, (len(pages) - 1, _TIGHT, _SIZES[-1:])]:
         least = [need.at_least(text_width) for need in needs]
         for size in sizes:
@@ -70,7 +73,7 @@ def fit_in_bands(needs: Sequence[Need], pages: Sequence[float]) -> Fit:
 
 
 def _span(widths: Sequence[float]) -> float:
-    return sum(widths) + _GAP * (len(widths) - 1) + 2 * INSET
+    return sum(widths) + GAP * (len(widths) - 1) + 2 * _INSET
 
 
 def _band(columns: list[int], needs: Sequence[Need], least: Sequence[float], room: float) -> Band:
@@ -84,5 +87,7 @@ def _band(columns: list[int], needs: Sequence[Need], least: Sequence[float], roo
             widths[at] += given
             spare -= given
     if len(widths) == 1:
-        return Band(columns, [room - 2 * INSET], 0)
-    return Band(columns, widths, _GAP + (room - _span(widths)) / (len(widths) - 1))
+        return Band(columns, [room - 2 * _INSET], [_INSET], [0, room])
+    gap = GAP + (room - _span(widths)) / (len(widths) - 1)
+    starts = list(accumulate((width + gap for width in widths[:-1]), initial=_INSET))
+    return Band(columns, widths, starts, [0, *(start - gap / 2 for start in starts[1:]), room])

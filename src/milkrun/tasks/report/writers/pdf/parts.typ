@@ -44,31 +44,44 @@
   ..for row in range(1, rows + 1) { (curve.move((0pt, row * _pitch)), curve.line((100%, row * _pitch))) },
 ))
 
-#let _run(run) = run.map(row => for (space, value) in row { h(space * 1em); value }).join(linebreak())
+// The column was fitted to a guess of its width. If the guess was too small, the type shrinks.
+#let _boxed(value) = box(width: value.room * 1em, context {
+  set text(dir: if value.rtl { rtl } else { ltr }, lang: value.language)
+  let scale = value.room * 1em.to-absolute() / calc.max(measure(text(lang: value.language, value.text)).width, 1pt)
+  align(if value.is_number { right } else { left }, if scale >= 1 { value.text } else {
+    let (top, bottom) = (text.top-edge.to-absolute(), text.bottom-edge.to-absolute())
+    text(size: scale * 0.99em, top-edge: top, bottom-edge: bottom, value.text)
+  })
+})
+
+#let _run(run) = run.map(row => for (space, value) in row {
+  h(space * 1em)
+  if type(value) == str { value } else { _boxed(value) }
+}).join(linebreak())
 
 // PDF/A, in which engine.py looks for missing letters, allows no PDF picture.
 #let _strip(page, rows) = if "probing" not in sys.inputs {
   image("strips.pdf", page: page, width: 100%, height: rows * _pitch, fit: "stretch")
 }
 
-#let _cells(band, values, paints: none, side: top) = {
-  let last = values.len() - 1
-  let margin(is-outer) = if is-outer { band.inset * 1em } else { band.gap * 0.5em }
-  let paints = if paints == none { (none,) * values.len() } else { paints }
-  set text(top-edge: 0.95em, bottom-edge: 0.95em - _line)
-  grid(
-    columns: band.widths.enumerate().map(((at, width)) => width * 1em + margin(at == 0) + margin(at == last)),
-    inset: range(values.len()).map(at => (left: margin(at == 0), right: margin(at == last), y: _pad)),
-    align: band.numbers.map(is-number => side + if is-number { right } else { left }),
-    fill: paints.map(_fill),
-    ..values.zip(paints, band.widths).map(((value, paint, width)) => _inked(paint, if type(value) == str { value } else {
-      text(dir: if value.rtl { rtl } else { ltr }, lang: value.language, _within(value.text, width * 1em))
-    })),
+#let _cell(cell, side) = if "run" in cell { grid.cell(align: side + left, _run(cell.run)) } else {
+  let body = if "rtl" not in cell { cell.text } else {
+    text(dir: if cell.rtl { rtl } else { ltr }, lang: cell.language, _within(cell.text, cell.room * 1em))
+  }
+  grid.cell(
+    inset: (left: cell.left * 1em, right: (cell.width - cell.left - cell.room) * 1em, y: _pad),
+    align: side + if cell.is_number { right } else { left },
+    fill: _fill(cell.paint),
+    text(top-edge: 0.95em, bottom-edge: 0.95em - _line, _inked(cell.paint, body)),
   )
 }
 
-#let _piece(band, piece) = if "cells" in piece {
-  let body = _inked(piece.paint, _cells(band, piece.cells, paints: piece.paints))
+#let _cells(cells, side) = if cells.len() == 1 and "run" in cells.first() { _run(cells.first().run) } else {
+  grid(columns: cells.map(cell => cell.width * 1em), ..cells.map(cell => _cell(cell, side)))
+}
+
+#let _piece(piece) = if "cells" in piece {
+  let body = _inked(piece.paint, _cells(piece.cells, top))
   grid.cell(fill: _fill(piece.paint), stroke: (bottom: 0.4pt + rule), breakable: piece.tall, body)
 } else {
   let body = if "strip" in piece { _strip(piece.strip, piece.rows) } else { _inked(piece.paint, _run(piece.run)) }
@@ -76,7 +89,7 @@
 }
 
 #let _band(band, accent) = {
-  let bold(row, side) = text(weight: "bold", if "run" in row { _run(row.run) } else { _cells(band, row.cells, side: side) })
+  let bold(cells, side) = text(weight: "bold", _cells(cells, side))
   let cell = grid.cell.with(inset: (y: 0.2em), breakable: false)
   let color = _fill(accent)
   grid(
@@ -84,7 +97,7 @@
     // A row whose height is given is laid out once, and not twice.
     rows: (auto, ..band.pieces.map(piece => if "rows" in piece { piece.rows * _pitch } else { auto }), auto),
     grid.header(cell(fill: color, _inked(accent, bold(band.headings, bottom)))),
-    ..band.pieces.map(piece => _piece(band, piece)),
+    ..band.pieces.map(_piece),
     ..if band.totals != none {
       let totals = cell(fill: color.lighten(92%), stroke: (top: 0.8pt + color), bold(band.totals, top))
       (grid.footer(repeat: false, totals),)
@@ -108,7 +121,7 @@
     }
     block(above: 10pt, below: 10pt, _band(band, table.accent))
   }
-  if sheet.row_count == 0 { text(fill: faint, h(table.bands.first().inset * 1em) + [No rows.]) }
+  if sheet.row_count == 0 { text(fill: faint, h(0.6em) + [No rows.]) }
 }
 
 // The rows, with repeated headings and the totals, scaled to the width that is there.

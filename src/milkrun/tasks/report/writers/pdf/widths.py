@@ -12,12 +12,19 @@ FONT_FOLDER = Path(str(files("font_roboto") / "files"))
 # What Roboto has, and sets glyph by glyph from left to right: Latin with Vietnamese, Greek, Cyrillic, usual signs.
 MEASURED = " -~\xa0-\xac\xae-\u017fƠơƯưȘ-țΆΈ-ΊΌΎ-ΡΣ-ώЀ-џҐґẠ-ỹ–—‘’‚“”„•…‰€™−"
 _UNMEASURED = re.compile(f"[^{MEASURED}]")
+# Line breaks, Arabic ligatures of whole phrases, and all beyond the basic plane, such as emoji.
+_UNGUESSED = re.compile("[\n\ufb50-\ufdff\U00010000-\U0010ffff]")
 _UNITS = 2048
 
 
 def is_measured(text: str) -> bool:
     """Whether its width is exact, and it has one line."""
     return not _UNMEASURED.search(text)
+
+
+def is_guessed_well(text: str) -> bool:
+    """Whether it has one line, which is at most a little wider than `widths_of` says."""
+    return not _UNGUESSED.search(text)
 
 
 class _Advances(dict[str, float]):
@@ -31,8 +38,8 @@ class _Advances(dict[str, float]):
             advance = self._font.getlength(character) / _UNITS
         elif unicodedata.category(character) in ("Mn", "Me", "Cf", "Cc"):
             advance = 0
-        else:  # A guess. If it is too small, Typst wraps the text.
-            advance = 1.02 if unicodedata.east_asian_width(character) in "WF" else 0.7
+        else:  # A generous guess. The letters of India and of East Asia are the wider ones.
+            advance = 1.02 if unicodedata.east_asian_width(character) in "WF" else 0.9 if character > "\u07ff" else 0.7
         self[character] = advance
         return advance
 
