@@ -16,7 +16,9 @@ from milkrun.warehouses.sources import WarehouseSource, open_source
 
 
 class Resources:
-    def __init__(self, environment: Environment, state: State | None = None) -> None:
+    def __init__(self, environment: Environment, state: State | None = None, real: "Resources | None" = None) -> None:
+        # In a preview, whose stages and state are stand-ins: the environment's own, to be read only.
+        self.real = real or self
         self.environment = environment
         self._state = state
         self._sources: dict[str, WarehouseSource] = {}

@@ -203,7 +203,7 @@ class Team:
     def _follow_advice(self, week):
         said, tried = "", []
         advice = [f"run {self.pipeline} --date {self._date(week)}"]
-        while any((address, week) not in self.ledger.received for address in FOUNDERS):
+        while self._lacking(week):
             if not advice and "repeatable" in said and self.shape.guarded not in (None, self.tasks["build"]):
                 self.log.append("# the INSERT is given a guard")
                 self.tasks["build"] = self.shape.guarded
@@ -250,7 +250,7 @@ class Team:
         if ending.code == 0 and not self._is_kept_waiting(week):
             self.ledger.asked -= asked
             if words[0] == "run" and len(words) == 4 and not self.suspended:
-                lacking = [address for address in FOUNDERS if (address, week) not in self.ledger.received]
+                lacking = self._lacking(week)
                 expect(not lacking, "a run that ends well has delivered", f"{lacking} lack {week}")
         self.ledger.compare_records(history, deliveries, FOUNDERS)
         weeks = {run["run_key"]: run["period_start"] for run in history}
@@ -260,6 +260,9 @@ class Team:
             doubled = warehouse.execute("select week::text, id from t group by all having count(*) > 1").fetchall()
         expect(not doubled, "no row is doubled", f"t holds {doubled} twice")
         return ending
+
+    def _lacking(self, week):
+        return [address for address in FOUNDERS if (address, week) not in self.ledger.received]
 
     def _is_kept_waiting(self, week):
         return False

@@ -17,6 +17,7 @@ import pytest
 from faults.forks import Forks
 from model.approving import APPROVAL_STEPS, ApprovingTeam
 from model.ledger import BrokenPromise
+from model.only_new import OnlyNewTeam
 from model.shapes import SHAPES
 from model.team import STEPS, WEEKS, Team
 from support.project import ProjectFolder
@@ -80,6 +81,11 @@ def test_no_history_mails_a_wrong_figure_mails_twice_doubles_a_row_or_hides_a_re
 @pytest.mark.parametrize("shape", SHAPES if HISTORIES > 1 else list(SHAPES)[:2])
 def test_no_history_sends_what_was_not_approved_or_asks_twice(shape, forks, smtp, tmp_path):
     try_histories(ApprovingTeam, APPROVAL_STEPS, shape, forks, smtp, tmp_path)
+
+
+def test_no_history_brings_a_row_twice_or_loses_one_under_only_new(forks, smtp, tmp_path):
+    steps = {kind: STEPS[kind] for kind in ("run_without_sending", "fail_next_mail", "late_row", "send")}
+    try_histories(OnlyNewTeam, steps, "period", forks, smtp, tmp_path)
 
 
 def try_histories(team_class, own_steps, shape, forks, smtp, tmp_path):

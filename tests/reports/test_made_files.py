@@ -117,3 +117,11 @@ def test_a_file_that_fits_two_recipients_goes_to_neither(project):
 def test_validate_refuses(project, pattern, keys, message):
     prepare(project, {}, pattern, keys)
     assert message in project.cli("validate", code=2).text
+
+
+def test_a_preview_takes_the_files_that_are_there(project):
+    prepare(project, {})
+    project.write("work/decks/q1.pptx", "one")
+    project.cli("preview", "p", *DAY)
+    assert next((project.root / "preview").rglob("q1.pptx")).read_text() == "one"
+    assert project.files("work") == ["decks/q1.pptx"] and not mails(project)

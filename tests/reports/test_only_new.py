@@ -191,3 +191,12 @@ def test_on_postgres_with_its_state_there(project, smtp, postgres_url):
     project.sql("insert into t values (2)")
     project.run(*day(2))
     assert ids(smtp, A) == [[1, 11], [2, 12]]
+
+
+def test_a_preview_shows_what_is_new_and_uses_none_of_it_up(p, smtp):
+    p.run(*day(1))
+    add(p, 3)
+    p.cli("preview", "p", *day(2))
+    assert read_csv(next((p.root / "preview").rglob("r.csv")))[1:] == [["3", "x", "30"]]
+    p.run(*day(2))
+    assert ids(smtp, A) == [[1, 2], [3]]

@@ -79,8 +79,8 @@ def overtaken(
 
 
 def _partly_seen(context: SendContext, lacking: int) -> str:
+    run, send = map(context.run.command_line, ("run", "send"))
     return (
         f"another run has sent them all but {count(lacking, 'row')} of this report since it was built. "
-        f"`{context.run.command_line('run')}` builds it again from what they lack, and "
-        f"`{context.run.command_line('send')} --to ADDRESS` sends it as it is"
+        f"To build it from what they lack: {run}. To send it as it is: `{send} --to ADDRESS`"
     )

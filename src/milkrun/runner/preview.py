@@ -44,7 +44,7 @@ def preview(environment: Environment, pipeline: Pipeline, run: Run, observer: Ob
         stages = {name: StageSettings(url=str(folder / name)) for name in environment.stages}
         state = State(SqliteDatabase(None), FileLocks(Path(scratch)), environment.name)
         stand_in = environment._replace(stages=stages, work_folder=Path(scratch), previewed_stages=environment.stages)
-        with Resources(stand_in, state) as resources:
+        with Resources(environment) as real, Resources(stand_in, state, real) as resources:
             runner = Runner(resources, pipeline, observer, stop)
             result = runner.execute(run, Request("all", RunOptions(send=False), "preview"))
             messages = [] if stop.reason else MessageWriter(resources, pipeline, run, stop, folder).write_all()

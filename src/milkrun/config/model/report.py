@@ -85,7 +85,7 @@ class ReportFiles(Model, kw_only=True):
     pattern: PathTemplate
     """A glob inside the stage. In a burst it names each recipient's files with `row`."""
     fresh: bool | None = None
-    """Whether this run's `command` and `python` tasks must have written them. Default: unless `pattern` has the date."""
+    """Whether a `command` or `python` task of this run must have written them. Default: yes, unless it is dated."""
 
     def problems(self) -> Problems:
         if re.search(r"[*?]\0|\0[*?]", ROW_TAG.sub("\0", self.pattern)):

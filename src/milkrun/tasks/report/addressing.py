@@ -6,7 +6,7 @@ from pathlib import Path
 
 from milkrun.config.model.report import Report
 from milkrun.config.model.send import AddressQuery, Send
-from milkrun.config.templates.render import render_text, render_unfilled
+from milkrun.config.templates.render import render_path, render_unfilled
 from milkrun.config.templates.scope import Scope
 from milkrun.core.errors import MilkrunError
 from milkrun.core.variables import Unfilled
@@ -95,7 +95,7 @@ def addressed(send: Send, scope: Scope, found: Mapping[str, Sequence[str]] | Non
 
 def _drop(send: Send, scope: Scope) -> StoredMessage:
     template = (send.path or "").rstrip("/")
-    path = render_text(template, scope)
+    path = render_path(template, scope)
     message = StoredMessage(channel=channel_of(send), to=[[path]], overwrite=send.overwrite)
     if send.encrypt:
         message.encryption, message.problem = stored_encryption(send.encrypt, scope)

@@ -12,6 +12,8 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from milkrun.config.model.report import ROW_TAG, Report
 from milkrun.config.model.wait import Files
 from milkrun.config.templates.render import render_text
@@ -45,7 +47,7 @@ class MadeFiles(Format):
     def __init__(self, context: TaskContext, report: Report, setting: Setting) -> None:
         super().__init__(report, setting)
         assert report.files
-        self._context, self._spec = context, report.files
+        self._context, self._spec = replace(context, resources=context.resources.real), report.files
         self._copies: dict[str, list[_Copy]] = {}
         self.warnings: list[str] = []
 

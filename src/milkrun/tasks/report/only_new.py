@@ -101,7 +101,7 @@ class NewRows:
                 raise MilkrunError(f'with "only_new" a burst key cannot hold "{GROUP}", as "{key}" does; use an id')
             named = envelopes_of(self._sending, self._channels, key, self._addressing.messages(key))
             offered |= dict.fromkeys(named, VersionRows(own, dict(self._aliases(key))))
-        record = self._state.report_rows
+        record = self._context.resources.real.state.report_rows
         seen = rows_seen(self._sending, self._channels, record, self._key, self._feeds(), offered)
         groups, lacking = self._served_groups(offered)
         waiting: dict[tuple[str, frozenset[str]], set[Recipient]] = {}
@@ -112,7 +112,7 @@ class NewRows:
         # By group, the latest version that was handed over. No other group may take its key.
         received = self._state.deliveries.received(self._key).items()
         taken = dict(sorted((who.burst_key, numbers[-1]) for who, numbers in received))
-        stored = {version: set(rows.ids) for version, rows in record.of_report(self._key).items()}
+        stored = {version: set(rows.ids) for version, rows in self._state.report_rows.of_report(self._key).items()}
         # Whoever joins such a group is sent that version, so it must hold what they lack.
         alike = {
             (key, has): group
@@ -200,7 +200,7 @@ class NewRows:
     def _feeds(self) -> list[Feed]:
         """This task's, and those of tasks that had the same queries and are gone, as after a rename."""
         own, pipeline = Feed.of(self._key), self._context.pipeline
-        signatures = self._state.report_rows.signatures(own.item)
+        signatures = self._context.resources.real.state.report_rows.signatures(own.item)
         feeds, known = [own], {self.signature, *signatures.pop(own, ())}
         present = pipeline_files(self._context.resources.environment.root) if signatures else {}
 

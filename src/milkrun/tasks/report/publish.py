@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from milkrun.config.model.report import Report
 from milkrun.config.model.sheets import Chart, PrintSetup
+from milkrun.config.templates.render import render_path
 from milkrun.core.errors import MilkrunError
 from milkrun.core.parallel import CORES, in_parallel
 from milkrun.core.paths import encode_key, stage_path
@@ -33,7 +34,7 @@ class FilePaths:
         if not name.strip(".") or ".." in re.split(r"[/\\]", name):
             raise MilkrunError(f'the report\'s name comes out as "{name}", which is no file name; fix "name"')
         self.name = re.sub(rf"\.({'|'.join(report.format)})$", "", name, flags=re.IGNORECASE)
-        folders = [stage_path(context.render(report.path) if report.path else run.pipeline)]
+        folders = [stage_path(render_path(report.path, context.scope) if report.path else run.pipeline)]
         folders.append(f"yyyy={run.date.year:04}/mm={run.date.month:02}/dd={run.date.day:02}")
         if not run.only_run_of_its_date:
             folders.append(f"run={run.id}")
