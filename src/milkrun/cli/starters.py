@@ -33,8 +33,10 @@ def demo(call: Call, folder: Path | None) -> int:
         to_open = {
             "the pipeline": folder / "pipelines" / f"{PIPELINE}.yml",
             "a partner's mail": folder / result.deliveries[0].detail.removeprefix(WRITTEN_TO),
-            "their workbook": folder / result.tasks["partners"].details["report_files"][0]["location"],
         }
+        for file in result.tasks["partners"].details["report_files"]:
+            what = "their statement" if file["location"].endswith(".pdf") else "their workbook"
+            to_open.setdefault(what, folder / file["location"])
         click.echo(click.style("\nOpen these", bold=True))
         click.echo("\n".join(f"  {what:<17}{path}" for what, path in to_open.items()))
         click.echo(click.style("\nThen try", bold=True))

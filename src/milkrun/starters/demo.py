@@ -5,6 +5,7 @@ import os
 import random
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
+from importlib.util import find_spec
 from pathlib import Path
 
 from milkrun.config.environment import DEFAULT, read_environment
@@ -59,6 +60,7 @@ def _claims_of_week(sent_on: date) -> Iterable[Sequence[object]]:
 
 
 PIPELINE = "claims"
+_WITHOUT_PDF = 'xlsx    # for a PDF statement too: pip install "milkrun[pdf]", and write [xlsx, pdf]'
 
 
 def write_demo(folder: Path) -> None:
@@ -66,6 +68,9 @@ def write_demo(folder: Path) -> None:
     marker = folder / ".milkrun" / "demo"
     if not marker.exists():
         write_starter("claims", folder)
+        if not find_spec("typst"):
+            file = folder / "pipelines" / f"{PIPELINE}.yml"
+            file.write_text(file.read_text("utf-8").replace("[xlsx, pdf]", _WITHOUT_PDF), "utf-8")
         marker.parent.mkdir(exist_ok=True)
         marker.touch()
     environment, _ = read_environment(folder, DEFAULT)

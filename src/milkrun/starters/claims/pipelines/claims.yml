@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../.schemas/pipeline.json
-description: Each Monday, load last week's claims and mail every partner a workbook of their own.
+description: Each Monday, load last week's claims and mail every partner their own workbook and statement.
 schedule: "0 6 * * 1"
 period: week
 dialect: duckdb   # translated when an environment has another warehouse
@@ -32,23 +32,35 @@ tasks:
     after: verify
     report:
       name: claims
-      format: xlsx
+      format: [xlsx, pdf]
+      title: "Claims statement for {{ row.name }}"
+      values: sql/this_week.sql
       sheets:
         Summary:
           query: sql/payout_by_week.sql
-          chart: {type: line, x: week, y: payout_ratio, title: Payout ratio by week}
-          formats: {payout_ratio: "0.0%", claimed: "#,##0", paid: "#,##0"}
-          inline: true    # the table and the chart also appear in the mail
+          kpis: [claims_this_week, claimed_this_week, paid_this_week, ratio_this_week]
+          charts:
+            - {type: column, x: week, y: [claimed, paid], title: Claimed and paid by week}
+            - {type: line, x: week, y: payout_ratio, title: Payout ratio by week}
+          hide: [partner_id]
+          totals: {claims: sum, claimed: sum, paid: sum, payout_ratio: sum(paid) / sum(claimed)}
+          formats: {week: d mmm, payout_ratio: "0.0%", ratio_this_week: "0.0%"}
+          inline: true    # the figures, the charts and the table also appear in the mail
         Claims:
           query: |
             select * from mart.claims
             where paid_on >= {{ period.start }} and paid_on < {{ period.end }}
             order by paid_on, claim_id
+          hide: [partner_id]
+          labels: {claim_id: Claim}
+          totals: [claimed, paid]
+          highlight: {when: paid < claimed * 0.6, color: orange, columns: paid}
       burst: {by: partner_id, recipients: "select partner_id, name, email from mart.partners"}
       send:
         to: "{{ row.email }}"
+        reply_to: partners@example.com
         subject: "{{ row.name }}: claims, {{ period.start }} to {{ period.last }}"
         body: |
           Hello {{ row.name }},
 
-          Here are your claims for the week of **{{ period.start }}**. The attached workbook lists each one.
+          In the week of {{ period.start }} we paid **{{ values.paid_this_week | format_number('#,##0.00') }}**. The attached files list each claim, and mark those of which less than 60% was paid.

@@ -4,7 +4,7 @@ select
   count(*) as claims,
   sum(claimed) as claimed,
   sum(paid) as paid,
-  (sum(paid) / sum(claimed))::decimal(9, 4) as payout_ratio
+  (sum(paid) / sum(claimed))::decimal(9, 6) as payout_ratio
 from mart.claims
 where paid_on >= {{ period.end - days(84) }} and paid_on < {{ period.end }}
 group by 1, 2
