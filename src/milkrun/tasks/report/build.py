@@ -67,6 +67,7 @@ class SheetBuilder:
                 key_at = recipients.key_position(columns, where)
             as_sql = partial(self._context.expression, warehouse=engine)
             view = View(spec, columns, where, is_designed=self._report.is_designed, as_sql=as_sql)
+            view.check_rules(engine, relation)
             text = "''" if key_at is None else DUCKDB.text(f"c{key_at}", columns[key_at].type)
             # Through its bytes, so that no collation can mix two keys.
             keyed = f"(SELECT *, decode(encode({text})) AS _burst_key FROM {relation})"

@@ -1,5 +1,6 @@
 """The single figures of a report: its `values`, and each sheet's `totals` and `kpis`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,15 +8,20 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from milkrun.core.errors import MilkrunError
+from milkrun.core.formats import FLOAT_FORMAT, NUMBERS, SMALL_FLOAT
+from milkrun.core.text import some
 from milkrun.state.excerpts import Figure
 from milkrun.tasks.report.burst import MAX_RECIPIENTS, Recipients
-from milkrun.tasks.report.view import View, readable
+from milkrun.tasks.report.view import WHOLE_FORMAT, View, readable
 from milkrun.tasks.report.writers.base import EVERYBODY
 from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.duckdb.dialect import DUCKDB
 from milkrun.warehouses.types import Column
 
 _FUNCTIONS = ("sum", "avg", "min", "max", "count")
+FUNCTION_NAMES = {"avg": "average", "count": "count", "max": "maximum", "min": "minimum"}
+_NO_AMOUNT = re.compile(r"(^|[_ ])(id|year|code|key|no)$", re.IGNORECASE)
+_MOST_DECIMALS = 8
 _VALUES = 'the query of "values"'
 
 
@@ -68,8 +74,8 @@ class SheetFigures:
 
     def __init__(self, view: View, values: Values) -> None:
         self._view, self._values, spec = view, values, view.spec
-        totals = spec.totals if isinstance(spec.totals, Mapping) else dict.fromkeys(spec.totals, "sum")
-        self._totals = {view.shown_at(name): self._aggregate(name, how) for name, how in totals.items()}
+        assert isinstance(spec.totals, Mapping)
+        self._totals = {view.shown_at(name): self._aggregate(name, how) for name, how in spec.totals.items()}
         in_values = {column.name.lower(): at for at, column in enumerate(values.columns)}
         # Those that are a column's value in the only row.
         self._single: list[str] = []
@@ -81,6 +87,12 @@ class SheetFigures:
                 self._kpis.append((own, self._aggregate(name, spec.kpis[name])))
             elif name.lower() in in_values:
                 self._kpis.append((own, in_values[name.lower()]))
+            elif not view.has(name):
+                known = some([column.name for column in (*values.columns, *view.all_columns)])
+                raise MilkrunError(
+                    f'the KPI "{name}" is a column neither of {view.where} nor of "values"; name one of {known}, '
+                    f'or say how to work it out, as in kpis: {{{name}: "sum(a) / sum(b)"}}'
+                )
             elif total := self._totals.get(view.position(name)):
                 self._kpis.append((own, total))
             else:
@@ -135,26 +147,39 @@ class SheetFigures:
             )
         texts = self._by_key.get(key, self._of_no_rows)
         figures = {
-            each: self._shown(each.name, Figure(each.name, "", text, kind, function=each.function))
+            each: self._shown(each.name, Figure(each.name, "", text, kind, function=each.function), each.sql)
             for each, text, kind in zip(self._aggregates, texts, self._kinds, strict=True)
         }
         at_columns = range(len(self._view.columns) if self._totals else 0)
         totals = [figures[self._totals[at]] if at in self._totals else None for at in at_columns]
-        return totals, [
+        kpis = [
             figures[each]
             if isinstance(each, _Aggregate)
             else self._shown(name, self._values.of(values_key).figures[each])
             for name, each in self._kpis
         ]
+        return totals, list(map(self._as_kpi, kpis))
 
-    def _shown(self, name: str, figure: Figure) -> Figure:
-        spec = self._view.spec
-        # A count of amounts is no amount.
-        code = None if figure.function == "count" else spec.formats.get(name)
-        is_whole = figure.kind == "integer" and figure.function in ("sum", "count")
-        return replace(
-            figure, label=spec.labels.get(name, readable(name)), format=code or ("#,##0" if is_whole else None)
-        )
+    def _shown(self, name: str, figure: Figure, sql: str = "") -> Figure:
+        view, code = self._view, self._view.spec.formats.get(name)
+        # A count of amounts is no amount, and the days between two dates are no date.
+        is_count = figure.kind == "integer" and re.match(r"[(\s]*count", sql, re.IGNORECASE)
+        if sql and view.has(name) and (is_count or view.column(name).type.is_number != (figure.kind in NUMBERS)):
+            code = None
+        if figure.kind == "integer" and (is_count or not _NO_AMOUNT.search(name)):
+            code = code or WHOLE_FORMAT
+        # Postgres gives an average sixteen decimals.
+        if figure.kind == "decimal" and figure.text and len(figure.text.partition(".")[2]) > _MOST_DECIMALS:
+            size = abs(float(figure.text))
+            zeros = len(re.split("[1-9]", figure.text.partition(".")[2])[0])
+            code = code or ("0.00" + "#" * min(zeros + 1, 28) if 0 < size < float(SMALL_FLOAT) else FLOAT_FORMAT)
+        return replace(figure, label=view.spec.labels.get(name, readable(name)), format=code)
+
+    def _as_kpi(self, figure: Figure) -> Figure:
+        """Under the bare name of its column, an average would pass for a sum."""
+        if figure.function not in FUNCTION_NAMES or figure.name in self._view.spec.labels:
+            return figure
+        return replace(figure, label=f"{figure.label} ({FUNCTION_NAMES[figure.function]})")
 
 
 def _figure_text(value: str, column: Column) -> str:

@@ -1,14 +1,19 @@
 """A sheet's description, applied to the columns that its query turned out to have."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from milkrun.config.model.sheets import Chart, Sheet
 from milkrun.core.errors import MilkrunError
+from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.duckdb.dialect import DUCKDB
 from milkrun.warehouses.types import Column, distinct_names, find_column
+
+WHOLE_FORMAT = "#,##0"
+_WINDOW = re.compile(r"\)\s*over\b", re.IGNORECASE)
 
 
 class Rule(NamedTuple):
@@ -32,7 +37,7 @@ class View:
         is_designed: bool = False,
         as_sql: Callable[[str], str] = str,
     ) -> None:
-        self.where, self._own, self._is_designed, self.as_sql = where, list(columns), is_designed, as_sql
+        self.where, self._own, self._is_designed, self._as_sql = where, list(columns), is_designed, as_sql
         hidden = {self.column(name).name for name in spec.hide}
         # For each column of `relation`, its position in the query.
         self.order = sorted(range(len(columns)), key=lambda at: columns[at].name in hidden)
@@ -46,8 +51,13 @@ class View:
             for texts in (spec.formats, spec.labels)
         )
         charts = [self._with_real_names(chart) for chart in spec.all_charts]
+        # A whole number may be a year or an id. One that is added up or drawn is an amount, and gets separators.
+        totals = spec.totals if isinstance(spec.totals, Mapping) else dict.fromkeys(spec.totals, "sum")
+        amounts = [name for name, how in totals.items() if how.strip().lower() == "sum"]
+        amounts += (name for chart in charts for name in (*chart.y, *chart.y2) if is_designed or spec.charts)
+        formats = {it.name: WHOLE_FORMAT for it in map(self.column, amounts) if it.type.kind == "integer"} | formats
         # With the columns spelled as the query has them, and all charts under `charts`.
-        self.spec = replace(spec, formats=formats, labels=labels, chart=None, charts=charts)
+        self.spec = replace(spec, totals=totals, formats=formats, labels=labels, chart=None, charts=charts)
         # Of each shown column: its name in a file for programs, its heading for people, and its own number format.
         self.labels = [labels.get(column.name, column.name) for column in self.columns]
         self.headings = [self.heading(column.name) for column in self.columns]
@@ -57,9 +67,19 @@ class View:
                 raise MilkrunError(f'two columns of {where} would have the heading "{label}"; change "labels"')
         everything = frozenset(range(len(self.columns)))
         self.rules = [
-            Rule(as_sql(each.when), each.fill, frozenset(map(self.shown_at, each.columns)) or everything)
+            Rule(self.as_sql(each.when), each.fill, frozenset(map(self.shown_at, each.columns)) or everything)
             for each in spec.highlight
         ]
+
+    def as_sql(self, expression: str) -> str:
+        """Of a total, a KPI or a condition."""
+        sql = self._as_sql(expression)
+        if _WINDOW.search(re.sub("'[^']*'", "", sql)):  # In a burst it would see the rows of all recipients.
+            raise MilkrunError(
+                f'"totals", "kpis" and "highlight" of {self.where} take no window function, as in {expression}; '
+                'select it in the query, and name that column in "hide"'
+            )
+        return f"({sql}\n)"
 
     def has(self, name: str) -> bool:
         return any(column.name.lower() == name.lower() for column in self._own)
@@ -86,6 +106,17 @@ class View:
         """SQL for the position in `rules` of the one that colors a row's cell, or NULL. None if none ever does."""
         cases = [f"WHEN h{number} THEN {number}" for number, rule in enumerate(self.rules) if at in rule.columns]
         return f"CASE {' '.join(cases)} END" if cases else None
+
+    def check_rules(self, engine: Warehouse, rows: str) -> None:
+        """So that an error names its condition, and not the long query that holds it. It reads no row."""
+        for rule, spec in zip(self.rules, self.spec.highlight, strict=True):
+            try:
+                (result,) = engine.columns_of(f"SELECT {rule.condition} FROM {self.named(rows)} WHERE {rule.condition}")
+                problem = "" if result.type.kind == "boolean" else f"it gives {result.type.native}"
+            except MilkrunError as error:
+                problem = str(error)
+            if problem:
+                raise MilkrunError(f'"highlight" of {self.where} needs a condition, not "{spec.when}": {problem}')
 
     def named(self, rows: str, *further: str) -> str:
         """For a user's SQL: the query's rows under their own names. `further` are columns that follow the query's."""

@@ -41,9 +41,11 @@ def cell_content(value: str, column_type: ColumnType, *, rounds: bool = False) -
     return _cell(value, column_type, "", "", rounds=rounds)
 
 
-def is_written_as_text(value: str, column_type: ColumnType, *, rounds: bool = False) -> str:
-    number, fits = _as_number(value, DUCKDB.text(value, column_type), column_type, rounds=rounds)
-    return f"{value} IS NOT NULL" + (f" AND NOT ({fits})" if number else "")
+def is_passed_over(value: str, column_type: ColumnType, *, rounds: bool = False) -> str:
+    """Whether a formula might miss it: a number or date that is written as text, or an empty text."""
+    text = DUCKDB.text(value, column_type)
+    number, fits = _as_number(value, text, column_type, rounds=rounds)
+    return f"{value} IS NOT NULL AND NOT ({fits})" if number else f"{text} = ''"
 
 
 def text_length(value: str, column_type: ColumnType) -> str:

@@ -25,13 +25,15 @@ class SheetCanvas:
             if (rest := width - sum(self.widths[: self.span])) > 1:
                 self.widths.append(rest)
                 self.span += 1
+        if least and self.span == len(self.widths):
+            self.widths.append(3)  # Or the edge of the print would cut off a chart's border.
         self._edges = [0, *accumulate(self.widths)]
         self.width, self.whole_width = self._edges[self.span], self._edges[-1]
 
     def at(self, x: float) -> tuple[int, float]:
-        """The column in which a point lies, and how far in."""
-        column = max(bisect_left(self._edges, x) - 1, 0)
-        return column, x - self._edges[column]
+        """The column in which a point lies, and how far in. An edge stays one where columns come out wider."""
+        column = max(bisect_left(self._edges, x + 0.5) - 1, 0)
+        return column, max(x - self._edges[column], 0)
 
     def _grouped(self, cards: int, width: float, least_card: float) -> list[range]:
         self.span = max(self.span, cards)

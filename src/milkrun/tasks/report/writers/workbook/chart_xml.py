@@ -69,11 +69,11 @@ class _ChartWriter:
         return plots + axes
 
     def _plot(self, kind: str, positions: list[int], x_axis: int) -> str:
-        series = '<c:varyColors val="0"/>' + "".join(self._series(kind, at) for at in positions)
+        series = f'<c:varyColors val="{int(kind == "pie")}"/>' + "".join(self._series(kind, at) for at in positions)
         axes, is_stacked = f'<c:axId val="{x_axis}"/><c:axId val="{x_axis + 1}"/>', self._data.stacked
         match kind:
             case "pie":
-                return f'<c:pieChart>{series.replace("0", "1", 1)}<c:firstSliceAng val="0"/></c:pieChart>'
+                return f'<c:pieChart>{series}<c:firstSliceAng val="0"/></c:pieChart>'
             case "scatter":
                 return f'<c:scatterChart><c:scatterStyle val="lineMarker"/>{series}{axes}</c:scatterChart>'
             case "line":
@@ -143,7 +143,7 @@ class _ChartWriter:
             # Fewer dates that stand upright read better than all of them at a slant.
             longest = max(len(formatted(text, data.x_kind, data.x_format)) for text in (data.x[0], data.x[-1]))
             skip = math.ceil(self._cells.points * (7 * longest + 14) / max(width - 120, 100))
-        axis = _axis(number, side, self._cells.x_format or "General", line=_line(FAINT), is_upright=bool(skip))
+        axis = _axis(number, side, self._cells.x_format or "General", line=_line(FAINT))
         skipped = f'<c:tickLblSkip val="{min(skip, 31_999)}"/>' * (skip > 1)
         return f'<c:catAx>{axis}<c:crosses val="autoZero"/><c:auto val="0"/>{skipped}</c:catAx>'
 
@@ -170,7 +170,6 @@ def _axis(
     further: str = "",
     *,
     line: str = _NO_LINE,
-    is_upright: bool = False,
     from_zero: bool = False,
 ) -> str:
     """Axes 1 and 2 cross each other, as do 3 and 4. The odd ones are for `x`."""
@@ -183,13 +182,13 @@ def _axis(
         f'<c:delete val="{int(number == 3)}"/><c:axPos val="{side}"/>{further}'
         f'<c:numFmt formatCode="{xml_text(code)}" sourceLinked="0"/><c:majorTickMark val="none"/>'
         f'<c:minorTickMark val="none"/><c:tickLblPos val="{labels}"/><c:spPr>{line}</c:spPr>'
-        f'{_labels(is_upright=is_upright)}<c:crossAx val="{number + 1 if is_x else number - 1}"/>'
+        f'{_labels()}<c:crossAx val="{number + 1 if is_x else number - 1}"/>'
     )
 
 
 def _axis_format(code: str | None, values: list[float]) -> str:
     """The marks of a long axis are whole numbers."""
-    if max(values, default=0) - min(values, default=0) < 20:
+    if max(values, default=0) - min(values, default=0) < (0.2 if "%" in (code or "") else 20):
         return code or "General"
     return re.sub(r'("[^"]*")|(?<=0)\.0+#*(?![0#]*[,Ee])', lambda found: found[1] or "", code) if code else "#,##0"
 
@@ -208,10 +207,9 @@ def _marker(colour: str, size: int) -> str:
     return f'<c:marker><c:symbol val="circle"/><c:size val="{size}"/>{look}</c:marker>'
 
 
-def _labels(colour: str = FAINT, *, is_upright: bool = False) -> str:
-    body = '<a:bodyPr rot="0" vert="horz"/>' if is_upright else "<a:bodyPr/>"
+def _labels(colour: str = FAINT) -> str:
     font = f'<a:pPr><a:defRPr sz="900" b="0">{_fill(colour)}</a:defRPr></a:pPr>'
-    return f'<c:txPr>{body}<a:lstStyle/><a:p>{font}<a:endParaRPr lang="en-US"/></a:p></c:txPr>'
+    return f'<c:txPr><a:bodyPr/><a:lstStyle/><a:p>{font}<a:endParaRPr lang="en-US"/></a:p></c:txPr>'
 
 
 def _shares(colour: str) -> str:

@@ -11,14 +11,14 @@ from milkrun.tasks.report.writers.workbook.canvas import SheetCanvas
 from milkrun.tasks.report.writers.workbook.drawing import Corner, SheetDrawing
 from milkrun.tasks.report.writers.workbook.grid import CellGrid, text_content, value_content
 from milkrun.tasks.report.writers.workbook.styles import CellStyle, StyleTable
-from milkrun.tasks.report.writers.workbook.table import format_of
+from milkrun.tasks.report.writers.workbook.table import TALLEST_ROW, format_of
 
 # Widths are in pixels, and the heights of rows in points.
 PIXELS_PER_POINT = 4 / 3
 _WITH_CHARTS, _WITHOUT_CHARTS = 980, 660
 _LOGO_BOX, _GAP = (190, 48), 10
 _MOST_CARDS_ACROSS = 5
-_CHART_HEIGHT, _TALLEST_ROW = 225, 405
+_CHART_HEIGHT = 235
 # Of an average letter in the title, and of a digit in a KPI.
 _TITLE_LETTER, _KPI_DIGIT = 13.5, 14
 
@@ -49,7 +49,7 @@ class SheetTop:
             drawing.add_logo(look.name or "Logo", (*start, 1, 6 + (_LOGO_BOX[1] - size[1]) / 2 * is_beside), size)
         lines = sum(math.ceil(length / canvas.width) or 1 for length in lengths)
         heading = CellStyle(size=18, bold=True, color=look.accent_text, align="left", wraps=True)
-        self._across(min(7 + 23 * lines, _TALLEST_ROW), title, heading)
+        self._across(min(7 + 23 * lines, TALLEST_ROW), title, heading)
         rule = (("bottom", "medium", look.accent),)
         self._across(21, subtitle, CellStyle(color=FAINT, align="left", vertical="top", borders=rule))
         grid.add_row(9)
@@ -77,11 +77,11 @@ class SheetTop:
         for first in range(-(len(charts) % 2), len(charts), 2):
             abreast = charts[max(first, 0) : first + 2]
             bars = max(len(each.x) * (each.type == "bar") for each in abreast)
-            height = min(max(_CHART_HEIGHT * max(canvas.width / _WITH_CHARTS, 1) ** 0.5, 70 + 14 * bars), _TALLEST_ROW)
+            height = min(max(_CHART_HEIGHT * max(canvas.width / _WITH_CHARTS, 1) ** 0.5, 70 + 14 * bars), TALLEST_ROW)
             row, width = self._grid.add_row(round(height)), (canvas.width + _GAP) / len(abreast) - _GAP
             for left in (at * (width + _GAP) for at in range(len(abreast))):
                 bottom = round(height) * PIXELS_PER_POINT - _GAP - 2
-                places.append(((*canvas.at(left + 1), row, 1), (*canvas.at(left + width - 1), row, bottom), width))
+                places.append(((*canvas.at(left + 1), row, 1), (*canvas.at(left + width), row, bottom), width))
         return places
 
     def _across(self, height: float, text: str, style: CellStyle) -> None:

@@ -32,8 +32,8 @@ def in_table(
     """Such a chart follows the filter. Excel would draw a number that is written as text as zero."""
     view = table.view
     x, *ys = map(view.position, [chart.x, *chart.y, *chart.y2])
-    has_text = measures.with_text & {*ys, *([x] if chart.type == "scatter" else ())}
-    if chart.series or max(x, *ys) >= len(view.columns) or has_text or rows != data.total_points or _negatives(data):
+    unreadable = measures.unreadable & {*ys, *([x] if chart.type == "scatter" else ())}
+    if chart.series or max(x, *ys) >= len(view.columns) or unreadable or rows != data.total_points or _negatives(data):
         return None
     return _cells(table.title, x, ys, header, rows, x_format(table, chart, data))
 

@@ -127,7 +127,7 @@ class Worksheet:
         head = (
             f'{DECLARATION}<worksheet xmlns="{MAIN}" xmlns:r="{RELATIONSHIPS}">'
             f'<sheetPr><pageSetUpPr fitToPage="{int(is_fitted)}"/></sheetPr>'
-            f'<dimension ref="A1:{letters(len(canvas.widths) - 1)}{grid.last_row}"/>'
+            f'<dimension ref="A1:{letters(max(canvas.span, len(self._table.formats)) - 1)}{grid.last_row}"/>'
             f'<sheetViews><sheetView{view} workbookViewId="0">{pane * self._is_frozen}</sheetView></sheetViews>'
             f'<sheetFormatPr defaultRowHeight="15"/><cols>{columns}</cols><sheetData>{grid.xml(last=header)}'
         )

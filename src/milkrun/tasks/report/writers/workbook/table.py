@@ -21,7 +21,7 @@ from milkrun.tasks.report.writers.xlsx_cells import (
     cell,
     cell_content,
     default_format,
-    is_written_as_text,
+    is_passed_over,
     text_length,
     too_long,
 )
@@ -30,10 +30,13 @@ from milkrun.warehouses.types import ColumnType
 
 # The pixels of a digit, which is Excel's unit of width.
 DIGIT = 7
-ROW_HEIGHT = 19
+# In points.
+ROW_HEIGHT, _LINE_HEIGHT, TALLEST_ROW = 19, 13, 405
 # Leaves room for what stands above and below the rows.
 MOST_DRESSED_ROWS = 1_048_000
-_WIDEST_COLUMN, _WRAPPED_FROM = 60, 48
+_WIDEST_COLUMN, _LINE_LENGTH = 60, 52
+# In a cell with a style, LibreOffice would show 1 and 0.
+_BOOLEAN_FORMAT = '"TRUE";"TRUE";"FALSE"'
 _FIXED_WIDTHS = {"boolean": 6, "date": 10, "time": 8, "timestamp": 19, "timestamptz": 19}
 # The format of a float whose size is below each bound. Where two decimals would say nothing, it shows three digits.
 _FLOAT_FORMATS = (
@@ -51,8 +54,8 @@ class Measures(NamedTuple):
 
     # By column: a number's magnitude, or a text's length.
     largest: dict[int, float]
-    # The columns that a total or a chart reads, and in which a number or date had to be written as text.
-    with_text: set[int]
+    # The columns that a total or a chart reads, and in which it might miss a value.
+    unreadable: set[int]
 
 
 class SheetTable:
@@ -75,13 +78,14 @@ class SheetTable:
         """The row, and then what `RowFile` measures."""
         start = "'<row>'"
         if self.is_styled:
-            # A row without a height grows with its wrapped text.
-            is_tall = " OR ".join(filter(None, map(self._is_wrapped, self.measured))) or "FALSE"
-            start = f"""CASE WHEN {is_tall} THEN '<row>' ELSE '<row ht="{ROW_HEIGHT}" customHeight="1">' END"""
+            # Not every program fits a row to its wrapped text.
+            lines = ", ".join(["1", *filter(None, map(self._lines, self.measured))])
+            height = f"least({ROW_HEIGHT - _LINE_HEIGHT} + {_LINE_HEIGHT} * greatest({lines}), {TALLEST_ROW})"
+            start = f"""'<row ht="', {height}, '" customHeight="1">'"""
         return [
             f"concat({start}, {', '.join(map(self._cell, range(len(self._types))))}, '</row>')",
             *map(self._size, self.measured),
-            *(is_written_as_text(f"c{at}", self._types[at], rounds=self._rounds(at)) for at in self.watched),
+            *(is_passed_over(f"c{at}", self._types[at], rounds=self._rounds(at)) for at in self.watched),
         ]
 
     def placed(self, at: int) -> CellStyle:
@@ -133,16 +137,21 @@ class SheetTable:
         # The letters that take three bytes are about two digits wide.
         return f"greatest({length}, least(strlen({text}) * 2 // 3, 999))" if self.is_styled else length
 
-    def _is_wrapped(self, at: int) -> str | None:
+    def _lines(self, at: int) -> str | None:
+        """SQL for how many a text takes, at most."""
         if not self.is_styled or at not in self.measured or self._types[at].is_number:
             return None
-        return f"{self._size(at)} > {_WRAPPED_FROM} OR contains({DUCKDB.text(f'c{at}', self._types[at])}, chr(10))"
+        text = DUCKDB.text(f"c{at}", self._types[at])
+        breaks = f"if(contains({text}, chr(10)), strlen({text}) - strlen(replace({text}, chr(10), '')), 0)"
+        return f"1 + {self._size(at)} // {_LINE_LENGTH} + {breaks}"
 
     def _cell(self, at: int) -> str:
         value, its, style = f"c{at}", self._types[at], CellStyle(self.formats[at])
         is_colored = any(at in rule.columns for rule in self.view.rules)
         if not (self.is_styled or is_colored or self._is_plain_float(at)):
             return cell(value, its, self._styles.number(style))
+        if its.kind == "boolean":
+            style = CellStyle(style.format or _BOOLEAN_FORMAT)
         if self.is_styled:
             style = self.placed(at)._replace(format=style.format, color=INK, borders=(("bottom", "thin", RULE),))
         number = self._style_number(at, style)
@@ -166,8 +175,8 @@ class SheetTable:
         if self._is_plain_float(at):
             cases.append((f"c{at} = 0", style))
             cases += ((f"{_magnitude(f'c{at}')} < {top}", style._replace(format=code)) for top, code in _FLOAT_FORMATS)
-        elif is_wrapped := self._is_wrapped(at):
-            cases.append((is_wrapped, style._replace(wraps=True)))
+        elif lines := self._lines(at):
+            cases.append((f"{lines} > 1", style._replace(wraps=True)))
         whens = " ".join(f"WHEN {condition} THEN '{self._styles.number(each)}'" for condition, each in cases)
         usual = f"'{self._styles.number(style)}'"
         return f"CASE {whens} ELSE {usual} END" if cases else usual
@@ -180,10 +189,12 @@ def _magnitude(value: str) -> str:
 def format_of(figure: Figure) -> str | None:
     if figure.format or figure.text is None:
         return figure.format
+    if figure.kind == "boolean":
+        return _BOOLEAN_FORMAT
     if figure.kind == "float":
         size = abs(float(figure.text))
         return next((code for top, code in _FLOAT_FORMATS if 0 < size < top), FLOAT_FORMAT)
-    return default_format(ColumnType(figure.kind, scale=len(figure.text.partition(".")[2])))  # type: ignore[arg-type]
+    return default_format(ColumnType(figure.kind, scale=len(figure.text.partition(".")[2])))
 
 
 class RowFile(LineFile):
@@ -193,7 +204,7 @@ class RowFile(LineFile):
         self._measures = table.measures[path] = Measures(dict.fromkeys(table.measured, 0.0), set())
 
     def write(self, batch: pa.RecordBatch) -> None:
-        table, (sizes, with_text), columns = self._table, self._measures, batch.columns
+        table, (sizes, unreadable), columns = self._table, self._measures, batch.columns
         for at, own in zip(table.measured, columns[1:], strict=False):
             largest = pc.max(own).as_py() or 0
             if largest > LONGEST_TEXT and not table.view.columns[at].type.is_number:
@@ -201,7 +212,7 @@ class RowFile(LineFile):
                 raise too_long(row, table.view.columns[at].name, table.title, largest)
             sizes[at] = max(sizes[at], largest)
         flags = zip(table.watched, columns[1 + len(table.measured) :], strict=False)
-        with_text.update(at for at, own in flags if own.true_count)
+        unreadable.update(at for at, own in flags if own.true_count)
         self._rows += len(batch)
         if table.is_dressed and self._rows > MOST_DRESSED_ROWS:
             raise MilkrunError(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from milkrun.core.formats import formatted
 from milkrun.delivery.render.style import FAINT, INK
 from milkrun.state.excerpts import Figure
+from milkrun.tasks.report.figures import FUNCTION_NAMES
 from milkrun.tasks.report.writers.workbook.design import BookDesign
 from milkrun.tasks.report.writers.workbook.grid import CellGrid, letters, stored_number, text_content, value_content
 from milkrun.tasks.report.writers.workbook.styles import CellStyle
@@ -12,7 +13,6 @@ from milkrun.tasks.report.writers.workbook.table import DIGIT, Measures, SheetTa
 
 # Those that leave out the rows that a filter hides.
 _SUBTOTALS = {"avg": 101, "count": 103, "max": 104, "min": 105, "sum": 109}
-_NOTES = {"avg": "average", "count": "count", "max": "maximum", "min": "minimum"}
 _LABEL = "Total"
 
 
@@ -50,7 +50,8 @@ def add_totals(
             content = value_content(total.text, total.kind, total.format)
         grid.put(row, at, content, styles.number(style))
     # Under the word "Total", an average must not pass for a sum.
-    if notes := {at: _NOTES[each.function] for at, each in enumerate(totals) if each and each.function in _NOTES}:
+    functions = {at: each.function for at, each in enumerate(totals) if each}
+    if notes := {at: FUNCTION_NAMES[name] for at, name in functions.items() if name in FUNCTION_NAMES}:
         row = grid.add_row(14)
         for at, note in notes.items():
             grid.put(row, at, text_content(note), styles.number(table.placed(at)._replace(size=8, color=FAINT)))
@@ -60,9 +61,9 @@ def add_totals(
 
 
 def _formula(total: Figure, at: int, rows: range, measures: Measures) -> str | None:
-    """Only where Excel would come to the same figure. It passes over text, unless it counts."""
+    """Only where Excel would come to the same figure."""
     number = total.text and stored_number(total.text, total.kind, total.format)
-    if not number or total.function not in _SUBTOTALS or (at in measures.with_text and total.function != "count"):
+    if not number or total.function not in _SUBTOTALS or at in measures.unreadable:
         return None
     cells = f"{letters(at)}{rows[0]}:{letters(at)}{rows[-1]}"
     return f"><f>SUBTOTAL({_SUBTOTALS[total.function]},{cells})</f><v>{number}</v></c>"
