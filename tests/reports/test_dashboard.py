@@ -240,3 +240,12 @@ def test_libreoffice_comes_to_the_same_totals_and_prints_numbered_pages_with_the
     assert len(texts) > 1 and "42,052.50" in texts[0] and "42,052.50" in texts[-1]
     assert all(f"Page {at} of {len(texts)}" in text and "R&D &P" in text for at, text in enumerate(texts, 1))
     assert all(re.search(r"Week\s*Product\s*Paid\s*Ratio", text) for text in texts[1:])
+
+
+def test_only_a_long_text_makes_its_row_tall_and_its_column_wide(project):
+    build(project, query="select unnest(['a', null, repeat('word ', 30), e'a\\nb']) as t, null::text as u", title="T")
+    sheet = sheet_of(built(project)[0])
+    xml = parts_of(built(project)[0])["xl/worksheets/sheet1.xml"]
+    assert re.findall(rb'<row ht="(\d+)"', xml) == [b"19", b"19", b"45", b"32"]
+    assert [bool(cell.alignment.wrap_text) for cell in sheet["A"][4:]] == [False, False, True, True]
+    assert sheet.column_dimensions["B"].width < 25

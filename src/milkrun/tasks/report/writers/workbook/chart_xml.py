@@ -143,7 +143,10 @@ class _ChartWriter:
             # Fewer dates that stand upright read better than all of them at a slant.
             longest = max(len(formatted(text, data.x_kind, data.x_format)) for text in (data.x[0], data.x[-1]))
             skip = math.ceil(self._cells.points * (7 * longest + 14) / max(width - 120, 100))
-        axis = _axis(number, side, self._cells.x_format or "General", line=_line(FAINT))
+        code = self._cells.x_format or "General"
+        # LibreOffice does not skip labels, and lets dates touch before it turns them.
+        code = f'" "{code}" "' if data.x_kind.startswith(("date", "time")) and not re.search(r"[;\[]", code) else code
+        axis = _axis(number, side, code, line=_line(FAINT))
         skipped = f'<c:tickLblSkip val="{min(skip, 31_999)}"/>' * (skip > 1)
         return f'<c:catAx>{axis}<c:crosses val="autoZero"/><c:auto val="0"/>{skipped}</c:catAx>'
 

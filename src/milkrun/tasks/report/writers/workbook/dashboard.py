@@ -72,7 +72,7 @@ class SheetTop:
 
     def add_chart_rows(self, charts: Sequence[ChartData]) -> list[tuple[Corner, Corner, float]]:
         """Each chart's corners and width. It lies within one tall row, which no program cuts with a page break."""
-        canvas, places = self._canvas, []
+        canvas, places = self._canvas, list[tuple[Corner, Corner, float]]()
         # Two abreast. Of an odd number, the first has a row to itself.
         for first in range(-(len(charts) % 2), len(charts), 2):
             abreast = charts[max(first, 0) : first + 2]

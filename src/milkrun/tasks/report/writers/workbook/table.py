@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +26,7 @@ from milkrun.tasks.report.writers.xlsx_cells import (
     too_long,
 )
 from milkrun.warehouses.duckdb.dialect import DUCKDB
-from milkrun.warehouses.types import ColumnType
+from milkrun.warehouses.types import ColumnType, Kind
 
 # The pixels of a digit, which is Excel's unit of width.
 DIGIT = 7
@@ -108,7 +108,7 @@ class SheetTable:
         for at, (heading, least) in enumerate(zip(self.view.headings, self._least, strict=True)):
             largest = measures.largest.get(at, 0)
             if self._types[at].is_number:
-                width = least + len(f"{min(largest, 1e38):,.0f}")
+                width: float = least + len(f"{min(largest, 1e38):,.0f}")
             else:
                 width = max(least, largest * 1.1)
             widths.append(DIGIT * min(max(len(heading) + 1, width) + padding, _WIDEST_COLUMN))
@@ -135,7 +135,8 @@ class SheetTable:
             return f"abs(CAST(c{at} AS DOUBLE))"
         length, text = text_length(f"c{at}", self._types[at]), DUCKDB.text(f"c{at}", self._types[at])
         # The letters that take three bytes are about two digits wide.
-        return f"greatest({length}, least(strlen({text}) * 2 // 3, 999))" if self.is_styled else length
+        wide = f"least(coalesce(strlen({text}), 0) * 2 // 3, 999)"
+        return f"greatest({length}, {wide})" if self.is_styled else length
 
     def _lines(self, at: int) -> str | None:
         """SQL for how many a text takes, at most."""
@@ -194,7 +195,7 @@ def format_of(figure: Figure) -> str | None:
     if figure.kind == "float":
         size = abs(float(figure.text))
         return next((code for top, code in _FLOAT_FORMATS if 0 < size < top), FLOAT_FORMAT)
-    return default_format(ColumnType(figure.kind, scale=len(figure.text.partition(".")[2])))
+    return default_format(ColumnType(cast("Kind", figure.kind), scale=len(figure.text.partition(".")[2])))
 
 
 class RowFile(LineFile):
