@@ -36,7 +36,7 @@ for number, row in enumerate(rows, 2):
         sheet.cell(number, column, value)._style = copy(style)
 table = sheet.tables["Orders"]
 table.ref = table.autoFilter.ref = f"A1:I{len(rows) + 1}"
-book["Summary"]["B1"] = warehouse.sql("select max(o_orderdate) from orders").fetchone()[0]
+book["Summary"]["B1"] = warehouse.sql("select max(o_orderdate) from orders").fetchall()[0][0]
 book.save("peer.xlsx")
 """
 

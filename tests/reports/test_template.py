@@ -183,7 +183,7 @@ def test_a_header_alone_is_enough_and_dates_get_a_format(project):
     project.write("t.xlsx", template)
     project.pipeline(
         """tasks: {r: {report: {format: xlsx, template: t.xlsx, labels: {n: Amount (€)}, hide: [x], query:
-        "select 1 / 3::decimal(38,20) as x, 0.12345678901234567890 as n, date '2024-02-29' as due_on from range(2)"}}}"""
+        "select 1 as x, 0.12345678901234567890 as n, date '2024-02-29' as due_on from range(2)"}}}"""
     )
     project.run()
     (book,) = project.root.glob("reports/**/*.xlsx")

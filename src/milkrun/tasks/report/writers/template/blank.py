@@ -8,7 +8,7 @@ from pathlib import Path
 
 from milkrun.state.excerpts import Figure
 from milkrun.tasks.report.writers.template.body import RegionRows
-from milkrun.tasks.report.writers.template.book import TemplateBook, Worksheet
+from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateSheet
 from milkrun.tasks.report.writers.template.cells import KeptCells
 from milkrun.tasks.report.writers.template.columns import Placement
 from milkrun.tasks.report.writers.template.drawings import drawing_areas, follow_charts, follow_drawings
@@ -127,7 +127,7 @@ def _require_fillable(book: TemplateBook, regions: Sequence[Region]) -> None:
                 )
 
 
-def _floating(book: TemplateBook, sheet: Worksheet) -> list[Area]:
+def _floating(book: TemplateBook, sheet: TemplateSheet) -> list[Area]:
     """What takes up room without cells of its own."""
     arrays = [area_of(it.formula_attributes["ref"]) for _, _, it in sheet.cells() if "ref" in it.formula_attributes]
     return [*drawing_areas(book.package, sheet), *(area for _, area in pivots_on(book, sheet)), *arrays]

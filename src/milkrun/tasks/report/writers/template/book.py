@@ -66,7 +66,7 @@ class TemplateTable:
         return self.area._replace(top=self.area.top + above, bottom=self.area.bottom - below)
 
 
-class Worksheet:
+class TemplateSheet:
     def __init__(self, package: Package, name: str, part: str) -> None:
         self.name, self.part = name, part
         self.root = _with_default_namespace(package, part)
@@ -147,7 +147,7 @@ class TemplateBook:
         # Sheets of charts too, since a name's scope is a position in this list.
         self.order = [name for name, _ in listed]
         self.sheets = {
-            name.lower(): Worksheet(package, name, link.part)
+            name.lower(): TemplateSheet(package, name, link.part)
             for name, link in listed
             if link.kind == "worksheet" and link.part
         }
@@ -167,7 +167,7 @@ class TemplateBook:
             return cell.value
         return unescaped("".join(each.text or "" for each in (*holder.findall("{*}t"), *holder.findall("{*}r/{*}t"))))
 
-    def named(self, name: str) -> list[tuple[Worksheet, Area]]:
+    def named(self, name: str) -> list[tuple[TemplateSheet, Area]]:
         """A name may be defined for the workbook, and again for each sheet."""
         found = []
         for defined, meaning in self._meanings:
@@ -178,7 +178,7 @@ class TemplateBook:
                 found.append((self.sheets[reference.sheet.lower()], reference.area))
         return found
 
-    def has_name(self, sheet: Worksheet, row: int, column: int) -> bool:
+    def has_name(self, sheet: TemplateSheet, row: int, column: int) -> bool:
         references = filter(None, (only_reference(meaning) for _, meaning in self._meanings))
         return any(it.sheet == sheet.name and it.area == (row, column, row, column) for it in references)
 

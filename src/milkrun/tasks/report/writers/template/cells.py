@@ -5,7 +5,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 from lxml import etree
 
-from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateCell, Worksheet
+from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateCell, TemplateSheet
 from milkrun.tasks.report.writers.template.follow import Follower, Purpose
 from milkrun.tasks.report.writers.template.package import Unfillable, remove, unset
 from milkrun.tasks.report.writers.template.references import area_of, letters, references_in
@@ -21,7 +21,7 @@ class KeptCells:
         # The new number of each shared string, by its old one.
         self._strings: dict[int, int] = {}
 
-    def rows(self, sheet: Worksheet) -> str:
+    def rows(self, sheet: TemplateSheet) -> str:
         """Of a sheet in which nothing moves."""
         return "".join(
             f'<row r="{row}"{attributes_xml(sheet.row_attributes.get(row, {}))}>'
@@ -33,7 +33,7 @@ class KeptCells:
             for row in sorted({*sheet.rows, *sheet.row_attributes})
         )
 
-    def after_address(self, sheet: Worksheet, row: int, column: int) -> str:
+    def after_address(self, sheet: TemplateSheet, row: int, column: int) -> str:
         cell = sheet.rows[row][column]
         if cell.hole:
             return cell.hole
@@ -47,7 +47,7 @@ class KeptCells:
         value = self._strings.setdefault(int(cell.value), len(self._strings)) if cell.kind == "s" else cell.value
         return f"{start}{attributes_xml({} if cell.kind == 'n' else {'t': cell.kind})}><v>{escape(str(value))}</v></c>"
 
-    def _formula(self, sheet: Worksheet, cell: TemplateCell, where: str) -> str:
+    def _formula(self, sheet: TemplateSheet, cell: TemplateCell, where: str) -> str:
         """With no result, which would be that of the samples."""
         attributes = dict(cell.formula_attributes)
         if attributes.get("t") == "array" and "cm" not in cell.attributes:
@@ -56,7 +56,7 @@ class KeptCells:
             attributes[name] = self._follower.formula(attributes[name], sheet, where, Purpose.PLACE)
         return f"<f{attributes_xml(attributes)}>{escape(self._follower.formula(cell.formula or '', sheet, where))}</f>"
 
-    def _require_room(self, sheet: Worksheet, cell: TemplateCell, where: str) -> None:
+    def _require_room(self, sheet: TemplateSheet, cell: TemplateCell, where: str) -> None:
         """An array that does not spill keeps its size. With a cell for each sample, it would drop the other rows."""
         array = area_of(cell.formula_attributes["ref"])
         for reference in references_in(cell.formula or ""):

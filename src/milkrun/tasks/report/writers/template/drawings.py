@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from milkrun.tasks.report.writers.template.book import Worksheet
+from milkrun.tasks.report.writers.template.book import TemplateSheet
 from milkrun.tasks.report.writers.template.follow import Follower, Purpose
 from milkrun.tasks.report.writers.template.package import Element, Package, Unfillable, child, every, remove, tag
 from milkrun.tasks.report.writers.template.references import Area, area_of
@@ -15,7 +15,7 @@ _VML_SHAPE = re.compile(r"<((?:\w+:)?shape)\s[^>]*(?<!/)>.*?</\1>", re.DOTALL)
 _VML_FIELD = re.compile(r"(<(?:\w+:)?(Row|Column|Anchor|Fmla\w+)>)([^<]*)")
 
 
-def _anchors(package: Package, sheet: Worksheet) -> Iterator[tuple[Element, Area]]:
+def _anchors(package: Package, sheet: TemplateSheet) -> Iterator[tuple[Element, Area]]:
     for root in (sheet.root, *map(package.xml, package.related(sheet.part, "drawing"))):
         for start in every(root, "from"):
             anchor = start.getparent()
@@ -31,11 +31,11 @@ def _anchors(package: Package, sheet: Worksheet) -> Iterator[tuple[Element, Area
             yield anchor, Area(top, left, max(top, bottom), max(left, right))
 
 
-def drawing_areas(package: Package, sheet: Worksheet) -> list[Area]:
+def drawing_areas(package: Package, sheet: TemplateSheet) -> list[Area]:
     return [area for _, area in _anchors(package, sheet)]
 
 
-def follow_drawings(package: Package, sheet: Worksheet, follower: Follower) -> None:
+def follow_drawings(package: Package, sheet: TemplateSheet, follower: Follower) -> None:
     layout = follower.layouts.get(sheet.name.lower())
     for anchor, area in _anchors(package, sheet) if layout else ():
         for region in layout.regions if layout else ():
@@ -66,7 +66,7 @@ def follow_drawings(package: Package, sheet: Worksheet, follower: Follower) -> N
         package.raw[part] = text.encode(errors="surrogateescape")
 
 
-def _vml_shape(shape: str, sheet: Worksheet, follower: Follower) -> str:
+def _vml_shape(shape: str, sheet: TemplateSheet, follower: Follower) -> str:
     """The box of a comment, or a control."""
     fields = {found[2]: found[3] for found in _VML_FIELD.finditer(shape)}
     layout = follower.layouts.get(sheet.name.lower())
@@ -102,7 +102,7 @@ def follow_charts(package: Package, follower: Follower) -> None:
         _linked_texts(root, None, follower, "a text box in a chart")
 
 
-def _linked_texts(root: Element, sheet: Worksheet | None, follower: Follower, where: str) -> None:
+def _linked_texts(root: Element, sheet: TemplateSheet | None, follower: Follower, where: str) -> None:
     if every(root, "cameraTool"):
         raise Unfillable(f"{where} is a picture of cells, which keeps what they showed; show the cells themselves")
     for shape in every(root, "sp"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from enum import Enum, auto
 
-from milkrun.tasks.report.writers.template.book import TemplateBook, Worksheet
+from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateSheet
 from milkrun.tasks.report.writers.template.holes import Filling, Holes
 from milkrun.tasks.report.writers.template.layout import RowCounts, SheetLayout
 from milkrun.tasks.report.writers.template.package import Element, Unfillable
@@ -41,7 +41,7 @@ class Follower:
         # Each region grows by another amount, so that a template is refused for all data or for none.
         self._trial = {region.key: len(region.samples) + 1009 + at for at, region in enumerate(regions)}
 
-    def formula(self, text: str, home: Worksheet | None, where: str, purpose: Purpose = Purpose.FIGURE) -> str:
+    def formula(self, text: str, home: TemplateSheet | None, where: str, purpose: Purpose = Purpose.FIGURE) -> str:
         """With holes. `home` is the sheet that a reference means if it names none."""
         self.require_followable(text, home, where, purpose)
         pieces = split_formula(text)
@@ -55,7 +55,7 @@ class Follower:
                 result.append(piece)
         return "".join(result)
 
-    def require_followable(self, text: str, home: Worksheet | None, where: str, purpose: Purpose) -> None:
+    def require_followable(self, text: str, home: TemplateSheet | None, where: str, purpose: Purpose) -> None:
         if purpose in (Purpose.FIGURE, Purpose.SERIES) and reads_another_file(text):
             raise Unfillable(
                 f"{where} reads another workbook, which recipients do not have, so its figure would be an old one; "
@@ -66,21 +66,21 @@ class Follower:
                 if self._moves(reference, (reference.sheet or (home.name if home else "")).lower()):
                     raise Unfillable(f"{where} has {reference} as text, which cannot follow the rows; drop INDIRECT")
 
-    def text_of(self, element: Element, home: Worksheet | None, where: str, purpose: Purpose) -> None:
+    def text_of(self, element: Element, home: TemplateSheet | None, where: str, purpose: Purpose) -> None:
         if element.text:
             element.text = self.formula(element.text, home, where, purpose)
 
-    def places(self, element: Element, home: Worksheet, *attributes: str) -> None:
+    def places(self, element: Element, home: TemplateSheet, *attributes: str) -> None:
         for name in attributes:
             if element.get(name):
                 element.set(name, self.formula(element.get(name), home, "", Purpose.PLACE))
 
-    def is_replaced(self, sheet: Worksheet, row: int, column: int) -> bool:
+    def is_replaced(self, sheet: TemplateSheet, row: int, column: int) -> bool:
         """Whether the cell is a sample's, or a named one that gets a value."""
         layout = self.layouts.get(sheet.name.lower())
         return bool((layout and layout.owner(row, column)) or sheet.cell(row, column).hole)
 
-    def row(self, sheet: Worksheet, row: int, column: int, plus: int = 0, *, is_end: bool = False) -> str:
+    def row(self, sheet: TemplateSheet, row: int, column: int, plus: int = 0, *, is_end: bool = False) -> str:
         """The number of the row that a cell comes to be in."""
         layout = self.layouts.get(sheet.name.lower())
         if layout is None:
@@ -88,7 +88,7 @@ class Follower:
         move = layout.last_row if is_end else layout.row
         return self.holes.add(lambda filling: min(move(row, column, filling.counts), LAST_ROW) + plus)
 
-    def reference(self, reference: CellReference, home: Worksheet | None, where: str, purpose: Purpose) -> str:
+    def reference(self, reference: CellReference, home: TemplateSheet | None, where: str, purpose: Purpose) -> str:
         name = (reference.sheet or (home.name if home else "")).lower()
         if ":" in name and any(self._moves(reference, each) for each in self._sheets_between(*name.split(":", 1))):
             raise Unfillable(f"{where} refers to {reference}, which moves on only some of these sheets; name each one")

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
-from milkrun.tasks.report.writers.template.book import Worksheet
+from milkrun.tasks.report.writers.template.book import TemplateSheet
 from milkrun.tasks.report.writers.template.package import Unfillable
 from milkrun.tasks.report.writers.template.references import LAST_ROW, Area
 from milkrun.tasks.report.writers.template.regions import Region
@@ -52,7 +52,7 @@ _Arrangement: TypeAlias = Region | _Lanes | _Layers | None
 
 
 class SheetLayout:
-    def __init__(self, sheet: Worksheet, regions: Sequence[Region], drawings: Iterable[Area]) -> None:
+    def __init__(self, sheet: TemplateSheet, regions: Sequence[Region], drawings: Iterable[Area]) -> None:
         self.regions = regions
         pieces = [*(_Piece(region.area, region) for region in regions), *_other_pieces(sheet, regions)]
         floating = [_Piece(area) for area in drawings if not any(area.overlaps(each.area) for each in regions)]
@@ -108,7 +108,7 @@ def _edges(node: _Arrangement) -> set[int]:
     return _edges(node.upper) | _edges(node.lower) if isinstance(node, _Layers) else set()
 
 
-def _other_pieces(sheet: Worksheet, regions: Sequence[Region]) -> list[_Piece]:
+def _other_pieces(sheet: TemplateSheet, regions: Sequence[Region]) -> list[_Piece]:
     areas = [*sheet.merged, *(table.area for table in sheet.tables)]
     areas = [area for area in areas if not any(area.overlaps(region.area) for region in regions)]
     for row, cells in sheet.rows.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from milkrun.tasks.report.writers.template.book import TemplateBook, Worksheet
+from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateSheet
 from milkrun.tasks.report.writers.template.follow import Follower
 from milkrun.tasks.report.writers.template.package import (
     MAIN,
@@ -26,7 +26,7 @@ _SOME_DAY, _NEXT_DAY = "2000-01-01T00:00:00", "2000-01-02T00:00:00"
 _FILTER_IN_QUERY = "clear it, and filter in the query"
 
 
-def pivots_on(book: TemplateBook, sheet: Worksheet) -> Iterator[tuple[str, Area]]:
+def pivots_on(book: TemplateBook, sheet: TemplateSheet) -> Iterator[tuple[str, Area]]:
     for part in book.package.related(sheet.part, "pivotTable"):
         yield part, area_of(child(book.package.xml(part), "location").get("ref"))
 

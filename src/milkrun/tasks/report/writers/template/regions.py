@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from milkrun.core.errors import suggest
-from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateTable, Worksheet, unescaped
+from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateSheet, TemplateTable, unescaped
 from milkrun.tasks.report.writers.template.package import Unfillable, every
 from milkrun.tasks.report.writers.template.references import LAST_ROW, Area, copied, letters, references_in
 
@@ -20,7 +20,7 @@ class Region:
     key: str
     # As in `the table "Claims"`.
     title: str
-    sheet: Worksheet
+    sheet: TemplateSheet
     # With its header and its totals row.
     area: Area
     # The sample rows: one at least, which may be blank.
@@ -66,7 +66,7 @@ def find_region(book: TemplateBook, key: str, names: Collection[str] | None) -> 
     return None if names is None else _of_sheet(book, key, found, {folded(name) for name in names})
 
 
-def _of_table(book: TemplateBook, key: str, sheet: Worksheet, table: TemplateTable) -> Region:
+def _of_table(book: TemplateBook, key: str, sheet: TemplateSheet, table: TemplateTable) -> Region:
     title, area, body = f'the table "{table.name}"', table.area, table.body
     if table.root.get("tableType", "worksheet") != "worksheet":
         raise Unfillable(f"{title} gets its rows from a connection, which would overwrite them; unlink it in Excel")
@@ -83,7 +83,7 @@ def _of_table(book: TemplateBook, key: str, sheet: Worksheet, table: TemplateTab
     return region
 
 
-def _of_name(book: TemplateBook, key: str, sheet: Worksheet, area: Area) -> Region:
+def _of_name(book: TemplateBook, key: str, sheet: TemplateSheet, area: Area) -> Region:
     for table in sheet.tables:
         if table.area.overlaps(area):
             return _of_table(book, key, sheet, table)
@@ -101,7 +101,7 @@ def _of_name(book: TemplateBook, key: str, sheet: Worksheet, area: Area) -> Regi
     return region
 
 
-def _of_sheet(book: TemplateBook, key: str, sheet: Worksheet, names: set[str]) -> Region:
+def _of_sheet(book: TemplateBook, key: str, sheet: TemplateSheet, names: set[str]) -> Region:
     matches = {
         row: [column for column, cell in sheet.rows[row].items() if folded(book.text(cell) or "") in names]
         for row in sorted(sheet.rows)[:_HEADER_ROWS]
@@ -125,7 +125,7 @@ def _of_sheet(book: TemplateBook, key: str, sheet: Worksheet, names: set[str]) -
     return region
 
 
-def _under(book: TemplateBook, key: str, title: str, sheet: Worksheet, header: Area, end: int | None) -> Region:
+def _under(book: TemplateBook, key: str, title: str, sheet: TemplateSheet, header: Area, end: int | None) -> Region:
     """The samples end above a totals row, and at `end` or else at the first blank row."""
     first = row = header.bottom + 1
     rows = header._replace(top=first)
@@ -142,7 +142,7 @@ def _under(book: TemplateBook, key: str, title: str, sheet: Worksheet, header: A
     return Region(key, title, sheet, body._replace(top=header.top), body, headers)
 
 
-def _is_totals_row(sheet: Worksheet, body: Area, row: int) -> bool:
+def _is_totals_row(sheet: TemplateSheet, body: Area, row: int) -> bool:
     """Whether a cell of it adds up the cells above it in its own column."""
     for _, column, cell in sheet.cells(_row(body, row)):
         if cell.formula and _ADDS_UP.search(cell.formula):
@@ -181,5 +181,5 @@ def _row(area: Area, row: int) -> Area:
     return area._replace(top=row, bottom=row)
 
 
-def _has_content(sheet: Worksheet, area: Area) -> bool:
+def _has_content(sheet: TemplateSheet, area: Area) -> bool:
     return any(not cell.is_blank for _, _, cell in sheet.cells(area))

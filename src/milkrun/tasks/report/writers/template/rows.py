@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.tasks.report.writers.template.body import Banded, QueryCell, RegionRows, RowNumber, RowPattern, RowPiece
-from milkrun.tasks.report.writers.template.book import Worksheet
+from milkrun.tasks.report.writers.template.book import TemplateSheet
 from milkrun.tasks.report.writers.template.cells import KeptCells, attributes_xml
 from milkrun.tasks.report.writers.template.follow import Follower
 from milkrun.tasks.report.writers.template.holes import Filling, Stencil
@@ -58,7 +58,9 @@ class _Feed:
 
 
 class GrowingRows:
-    def __init__(self, sheet: Worksheet, regions: Sequence[RegionRows], kept: KeptCells, follower: Follower) -> None:
+    def __init__(
+        self, sheet: TemplateSheet, regions: Sequence[RegionRows], kept: KeptCells, follower: Follower
+    ) -> None:
         self.regions = regions
         self._sheet = sheet
         layout = self._layout = follower.layouts[sheet.name.lower()]

@@ -1,6 +1,6 @@
 """What a sheet holds besides its cells: rules, filters, merged cells, links, page breaks and tables."""
 
-from milkrun.tasks.report.writers.template.book import TemplateTable, Worksheet
+from milkrun.tasks.report.writers.template.book import TemplateSheet, TemplateTable
 from milkrun.tasks.report.writers.template.follow import Follower, Purpose
 from milkrun.tasks.report.writers.template.holes import Filling
 from milkrun.tasks.report.writers.template.layout import SheetLayout
@@ -18,7 +18,7 @@ from milkrun.tasks.report.writers.template.package import (
 from milkrun.tasks.report.writers.template.references import Area, area_of
 
 
-def follow_surroundings(package: Package, sheet: Worksheet, follower: Follower) -> None:
+def follow_surroundings(package: Package, sheet: TemplateSheet, follower: Follower) -> None:
     root, where = sheet.root, f'a rule of the sheet "{sheet.name}"'
     if layout := follower.layouts.get(sheet.name.lower()):
         _require_no_sparklines(sheet, layout)
@@ -46,7 +46,7 @@ def follow_surroundings(package: Package, sheet: Worksheet, follower: Follower) 
         _table(table, sheet, follower)
 
 
-def _table(table: TemplateTable, sheet: Worksheet, follower: Follower) -> None:
+def _table(table: TemplateTable, sheet: TemplateSheet, follower: Follower) -> None:
     layout, where = follower.layouts.get(sheet.name.lower()), f'a formula of the table "{table.name}"'
     for region in layout.regions if layout else ():
         if region.table is table:
@@ -62,7 +62,7 @@ def _table(table: TemplateTable, sheet: Worksheet, follower: Follower) -> None:
         follower.text_of(element, sheet, where, Purpose.FIGURE)
 
 
-def _follow_filters(holder: Element, sheet: Worksheet, follower: Follower) -> None:
+def _follow_filters(holder: Element, sheet: TemplateSheet, follower: Follower) -> None:
     for element in every(holder, "autoFilter", "sortState", "sortCondition"):
         follower.places(element, sheet, "ref")
 
@@ -80,7 +80,7 @@ def _clear_filters(holder: Element, layout: SheetLayout) -> None:
                 unset(properties, "filterMode")
 
 
-def _require_no_sparklines(sheet: Worksheet, layout: SheetLayout) -> None:
+def _require_no_sparklines(sheet: TemplateSheet, layout: SheetLayout) -> None:
     for sparkline in every(sheet.root, "sparkline"):
         area = area_of(child(sparkline, "sqref").text)
         if region := layout.owner(area.top, area.left):
@@ -90,7 +90,7 @@ def _require_no_sparklines(sheet: Worksheet, layout: SheetLayout) -> None:
             )
 
 
-def _merged_cells(sheet: Worksheet, layout: SheetLayout, follower: Follower) -> None:
+def _merged_cells(sheet: TemplateSheet, layout: SheetLayout, follower: Follower) -> None:
     """Those of the first sample are repeated in each row."""
     for element, area in zip(every(sheet.root, "mergeCell"), sheet.merged, strict=True):
         holder = element.getparent()
@@ -115,7 +115,7 @@ def _merged_cells(sheet: Worksheet, layout: SheetLayout, follower: Follower) -> 
             remove(holder)
 
 
-def _page_breaks(sheet: Worksheet, layout: SheetLayout, follower: Follower) -> None:
+def _page_breaks(sheet: TemplateSheet, layout: SheetLayout, follower: Follower) -> None:
     left = layout.regions[0].body.left
     for holder in every(sheet.root, "rowBreaks"):
         for each in list(holder):
@@ -129,7 +129,7 @@ def _page_breaks(sheet: Worksheet, layout: SheetLayout, follower: Follower) -> N
         holder.set("manualBreakCount", str(sum(each.get("man") in ("1", "true") for each in holder)))
 
 
-def _links(package: Package, sheet: Worksheet, follower: Follower) -> None:
+def _links(package: Package, sheet: TemplateSheet, follower: Follower) -> None:
     """A link on a sample, or on a named cell, leads to the sample's address."""
     for link in every(sheet.root, "hyperlink"):
         area, holder = area_of(link.get("ref")), link.getparent()

@@ -7,7 +7,7 @@ from decimal import Decimal
 from xml.sax.saxutils import escape
 
 from milkrun.state.excerpts import Figure
-from milkrun.tasks.report.writers.template.book import TemplateBook, Worksheet
+from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateSheet
 from milkrun.tasks.report.writers.template.holes import Filling, Holes
 from milkrun.tasks.report.writers.template.package import Unfillable
 from milkrun.tasks.report.writers.template.references import Area
@@ -21,7 +21,7 @@ _DAY = timedelta(days=1)
 _CALENDARS = {False: (datetime(1899, 12, 30), datetime(1900, 3, 1)), True: (datetime(1904, 1, 1), datetime(1904, 1, 2))}
 
 
-def named_cells(book: TemplateBook, name: str) -> list[tuple[Worksheet, Area]]:
+def named_cells(book: TemplateBook, name: str) -> list[tuple[TemplateSheet, Area]]:
     """`paid_total` also finds `PaidTotal`. A name such as `q1`, which Excel refuses, can be spelled `q1_`."""
     names = {each.lower() for each in book.own_names if folded(each) == folded(name)}
     return [place for each in ({name.lower()} & names or names) for place in book.named(each)]
