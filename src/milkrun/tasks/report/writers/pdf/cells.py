@@ -5,7 +5,7 @@ import unicodedata
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from milkrun.tasks.report.writers.pdf.fit import Band
+from milkrun.tasks.report.writers.pdf.fit import ColumnBand
 from milkrun.tasks.report.writers.pdf.widths import is_measured, widths_of
 
 # They draw some Chinese characters in their own way.
@@ -17,14 +17,14 @@ _WORD = re.compile("[^ \n]+")
 _ENDLESS_WORD = re.compile(r"(\S{2000})(?=\S)")
 
 
-class Value(NamedTuple):
+class CellValue(NamedTuple):
     text: str
     width: float
     is_number: bool
     paint: tuple[str, str] | None = None
 
 
-def cells_of(values: list[Value], band: Band, *, bold: bool) -> list[dict[str, Any]]:
+def cells_of(values: list[CellValue], band: ColumnBand, *, bold: bool) -> list[dict[str, Any]]:
     """Plain values that stand side by side share a cell, as a run."""
 
     def is_plain(at: int) -> bool:
@@ -38,7 +38,7 @@ def cells_of(values: list[Value], band: Band, *, bold: bool) -> list[dict[str, A
     return cells
 
 
-def _run(values: list[Value], band: Band, columns: list[int]) -> dict[str, Any]:
+def _run(values: list[CellValue], band: ColumnBand, columns: list[int]) -> dict[str, Any]:
     end, spaced = band.edges[columns[0]], []
     for at in columns:
         text, width, is_number, _ = values[at]
@@ -48,7 +48,7 @@ def _run(values: list[Value], band: Band, columns: list[int]) -> dict[str, Any]:
     return {"width": band.edges[columns[-1] + 1] - band.edges[columns[0]], "run": [spaced]}
 
 
-def _cell(value: Value, band: Band, at: int, *, bold: bool) -> dict[str, Any]:
+def _cell(value: CellValue, band: ColumnBand, at: int, *, bold: bool) -> dict[str, Any]:
     text, room = value.text, band.widths[at]
     cell = {
         "width": band.edges[at + 1] - band.edges[at],

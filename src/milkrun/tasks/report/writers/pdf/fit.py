@@ -11,7 +11,7 @@ _INSET, GAP = 0.6, 1.3
 _COMFORTABLE, _TIGHT = 20.0, 11.0
 # Longer words are broken. A number this long has about 50 digits.
 _LONGEST_WORD, _LONGEST_NUMBER = 18.0, 36.0
-_SIZES = (8.5, 8.0, 7.5)
+_SIZES: tuple[float, ...] = (8.5, 8.0, 7.5)
 
 
 class Need(NamedTuple):
@@ -28,7 +28,7 @@ class Need(NamedTuple):
         return max(value, min(self.word, _LONGEST_WORD), min(self.heading / 3, _TIGHT), 1.0)
 
 
-class Band(NamedTuple):
+class ColumnBand(NamedTuple):
     """The columns that stand side by side."""
 
     columns: list[int]
@@ -42,14 +42,14 @@ class Fit(NamedTuple):
     # Which of the offered widths.
     page: int
     size: float
-    bands: list[Band]
+    bands: list[ColumnBand]
 
 
 def fit(needs: Sequence[Need], pages: Sequence[float]) -> Fit | None:
     """With all columns side by side. `pages` are the widths in points to choose from, narrowest first."""
     # Wrapping a long text is better than turning the page.
     ways = ((math.inf, _SIZES), (_COMFORTABLE, _SIZES[1:]))
-    squeezes = [(page, *way) for page in range(len(pages)) for way in ways]
+    squeezes = [(page, width, sizes) for page in range(len(pages)) for width, sizes in ways]
     for page, text_width, sizes in [*squeezes, (len(pages) - 1, _TIGHT, _SIZES[-1:])]:
         least = [need.at_least(text_width) for need in needs]
         for size in sizes:
@@ -76,7 +76,7 @@ def _span(widths: Sequence[float]) -> float:
     return sum(widths) + GAP * (len(widths) - 1) + 2 * _INSET
 
 
-def _band(columns: list[int], needs: Sequence[Need], least: Sequence[float], room: float) -> Band:
+def _band(columns: list[int], needs: Sequence[Need], least: Sequence[float], room: float) -> ColumnBand:
     """Spare room goes to wrapped values, then to wrapped headings, and then between the columns."""
     widths = [least[at] for at in columns]
     for wanted in ([needs[at].value for at in columns], [needs[at].heading for at in columns]):
@@ -87,7 +87,7 @@ def _band(columns: list[int], needs: Sequence[Need], least: Sequence[float], roo
             widths[at] += given
             spare -= given
     if len(widths) == 1:
-        return Band(columns, [room - 2 * _INSET], [_INSET], [0, room])
+        return ColumnBand(columns, [room - 2 * _INSET], [_INSET], [0, room])
     gap = GAP + (room - _span(widths)) / (len(widths) - 1)
     starts = list(accumulate((width + gap for width in widths[:-1]), initial=_INSET))
-    return Band(columns, widths, starts, [0, *(start - gap / 2 for start in starts[1:]), room])
+    return ColumnBand(columns, widths, starts, [0, *(start - gap / 2 for start in starts[1:]), room])

@@ -82,7 +82,10 @@ def _font() -> list[bytes]:
 
     letters = bytes(range(32, 256)).decode("cp1252", errors="replace")
     with TTFont(FONT_FOLDER / "Roboto-Regular.ttf", recalcBBoxes=False, recalcTimestamp=False) as font:
-        subsetter = Subsetter(Options(hinting=False, drop_tables=["GDEF", "GPOS", "GSUB", "kern"]))
+        # Reading them would take longer than all the rest.
+        for shaping in ("GDEF", "GPOS", "GSUB"):
+            del font[shaping]
+        subsetter = Subsetter(Options(hinting=False))
         subsetter.populate(text=letters)
         subsetter.subset(font)
         font.save(program := io.BytesIO())

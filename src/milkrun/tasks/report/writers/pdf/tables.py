@@ -15,8 +15,8 @@ from typing import Any
 from milkrun.core.errors import MilkrunError
 from milkrun.delivery.render.brand import text_on
 from milkrun.delivery.render.style import INK
-from milkrun.tasks.report.writers.pdf.cells import Value, boxed, cells_of
-from milkrun.tasks.report.writers.pdf.fit import GAP, Band, Need, fit, fit_in_bands
+from milkrun.tasks.report.writers.pdf.cells import CellValue, boxed, cells_of
+from milkrun.tasks.report.writers.pdf.fit import GAP, ColumnBand, Need, fit, fit_in_bands
 from milkrun.tasks.report.writers.pdf.strips import Run, Strips
 from milkrun.tasks.report.writers.pdf.widths import is_guessed_well, is_measured, widths_of
 
@@ -82,7 +82,7 @@ class Tables:
         bands = [self._band([columns[at] for at in band.columns], band, fills) for band in found.bands]
         return found.page, {"size": found.size, "width": width, "accent": _paint(self._accent), "bands": bands}
 
-    def _band(self, columns: list[TableColumn], band: Band, fills: Sequence[str | None]) -> Data:
+    def _band(self, columns: list[TableColumn], band: ColumnBand, fills: Sequence[str | None]) -> Data:
         totals = [column.total for column in columns]
         return {
             "headings": self._bold_row([column.heading for column in columns], columns, band),
@@ -90,7 +90,7 @@ class Tables:
             "pieces": list(self._pieces(columns, band, fills)),
         }
 
-    def _pieces(self, columns: list[TableColumn], band: Band, fills: Sequence[str | None]) -> Iterator[Data]:
+    def _pieces(self, columns: list[TableColumn], band: ColumnBand, fills: Sequence[str | None]) -> Iterator[Data]:
         with_cells: set[int] = set()
         with_boxes: set[int] = set()
         for column, room in zip(columns, band.widths, strict=True):
@@ -115,19 +115,21 @@ class Tables:
                     page = self._strips.add(run, band.edges[-1], paint[1] if paint else INK)
                 yield {"paint": paint, "rows": len(run), **({"strip": page} if page else {"run": run})}
 
-    def _bold_row(self, texts: list[str], columns: list[TableColumn], band: Band) -> list[Data]:
+    def _bold_row(self, texts: list[str], columns: list[TableColumn], band: ColumnBand) -> list[Data]:
         own = zip(texts, widths_of(texts, bold=True), columns, strict=True)
-        return self._cells([Value(text, width, column.is_number) for text, width, column in own], band, bold=True)
+        return self._cells([CellValue(text, width, column.is_number) for text, width, column in own], band, bold=True)
 
-    def _row(self, columns: list[TableColumn], band: Band, row: int) -> Data:
+    def _row(self, columns: list[TableColumn], band: ColumnBand, row: int) -> Data:
         values = [
-            Value(each.texts[row], each.widths[row], each.is_number, _paint(each.fills[row]) if each.fills else None)
+            CellValue(
+                each.texts[row], each.widths[row], each.is_number, _paint(each.fills[row]) if each.fills else None
+            )
             for each in columns
         ]
         lines = max(each.width / room + each.text.count("\n") for each, room in zip(values, band.widths, strict=True))
         return {"cells": self._cells(values, band), "tall": lines > _UNBROKEN_LINES}
 
-    def _cells(self, values: list[Value], band: Band, *, bold: bool = False) -> list[Data]:
+    def _cells(self, values: list[CellValue], band: ColumnBand, *, bold: bool = False) -> list[Data]:
         cells = cells_of(values, band, bold=bold)
         self._spend(sum(_CELL_EFFORT + len(cell["text"]) / 20 for cell in cells if "text" in cell))
         return cells
@@ -148,7 +150,7 @@ def _paint(fill: str | None) -> tuple[str, str] | None:
     return (fill, text_on(fill)) if fill else None
 
 
-def _spaced(columns: list[TableColumn], band: Band) -> Run:
+def _spaced(columns: list[TableColumn], band: ColumnBand) -> Run:
     """A column at a time, which is several times quicker."""
     ends = [0.0] * len(columns[0].texts)
     spaced = []

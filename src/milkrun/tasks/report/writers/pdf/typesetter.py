@@ -1,5 +1,6 @@
 """Turns a file's data into PDF. The data reaches Typst as JSON, and never as source."""
 
+import os
 import re
 import threading
 import unicodedata
@@ -56,9 +57,7 @@ class Typesetter:
     def pdf(self, inputs: Mapping[str, bytes], free_path: Path) -> bytes:
         with self._desk(free_path) as desk:
             for name, content in inputs.items():
-                # ext4 writes a file to the disk at once if it was emptied and filled again.
-                (desk.folder / name).unlink(missing_ok=True)
-                (desk.folder / name).write_bytes(content)
+                _overwrite(desk.folder / name, content)
             is_plain = not self._sources and is_measured(inputs[DATA].decode())
             for _ in range(_MOST_FILES):
                 self._stop.check()
@@ -90,7 +89,7 @@ class Typesetter:
         for name, content in self._files.items():
             _put(folder / name, content)
         if not (sources := self._sources):
-            # Tags cost more than all the rest, and could not describe a run of rows as a table.
+            # Tags could not describe a run of rows as a table.
             return _Desk(folder, Engine(folder, _DEFAULT, self._fonts, tagged=False))
         _put(folder / sources.main, sources.read(sources.main))
         return _Desk(folder, IsolatedEngine(folder, sources.main, self._font_folders, self._stop))
@@ -133,6 +132,13 @@ def _font_folders(root: Path) -> list[str]:
 def _put(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
+
+
+def _overwrite(path: Path, content: bytes) -> None:
+    """A new file costs more, and ext4 writes one to the disk at once if it is emptied and filled again."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(content)
+        file.truncate()
 
 
 def _no_font(text: str) -> MilkrunError:
