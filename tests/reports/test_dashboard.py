@@ -4,6 +4,7 @@ import io
 import json
 import re
 from datetime import datetime
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -249,3 +250,16 @@ def test_only_a_long_text_makes_its_row_tall_and_its_column_wide(project):
     assert re.findall(rb'<row ht="(\d+)"', xml) == [b"19", b"19", b"45", b"32"]
     assert [bool(cell.alignment.wrap_text) for cell in sheet["A"][4:]] == [False, False, True, True]
     assert sheet.column_dimensions["B"].width < 25
+
+
+def test_the_example_in_the_docs_runs(project):
+    example = re.search(
+        r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/how-to/dashboards.md").read_text(), re.S
+    )
+    rows = "select 1 as partner_id, 7 as claim_id, date '2026-01-05' as week, week as paid_on, 'Motor' as product"
+    for table in "claims", "claims_by_week":
+        project.cli("sql", f"create schema if not exists mart; create table mart.{table} as {rows}, 8 claimed, 2 paid")
+    project.cli("sql", "create table partners as select 1 as partner_id, 'Ann' as name, 'ann@example.com' as email")
+    project.pipeline(example[1])
+    project.run()
+    assert kpis_of(sheet_of(built(project)[0])) == {"Paid": 2, "Payout ratio": 0.25} and len(project.outbox()) == 1

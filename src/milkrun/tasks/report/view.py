@@ -16,7 +16,7 @@ WHOLE_FORMAT = "#,##0"
 _WINDOW = re.compile(r"\)\s*over\b", re.IGNORECASE)
 
 
-class Rule(NamedTuple):
+class ColorRule(NamedTuple):
     """A `highlight`."""
 
     condition: str
@@ -67,7 +67,7 @@ class View:
                 raise MilkrunError(f'two columns of {where} would have the heading "{label}"; change "labels"')
         everything = frozenset(range(len(self.columns)))
         self.rules = [
-            Rule(self.as_sql(each.when), each.fill, frozenset(map(self.shown_at, each.columns)) or everything)
+            ColorRule(self.as_sql(each.when), each.fill, frozenset(map(self.shown_at, each.columns)) or everything)
             for each in spec.highlight
         ]
 

@@ -29,7 +29,7 @@ def default_format(column_type: ColumnType) -> str | None:
 
 
 def cell(value: str, column_type: ColumnType, style: int) -> str:
-    """Cells have no address, so a NULL takes an empty one. Only a number or date gets the style."""
+    """Cells have no address, so a NULL takes an empty one. Text gets no style."""
     return _cell(value, column_type, "<c", f'<c s="{style}"')
 
 
@@ -65,7 +65,7 @@ def too_long(row: int, column: str, sheet: str, length: int) -> MilkrunError:
 def _cell(value: str, column_type: ColumnType, start: str, start_of_number: str, *, rounds: bool = False) -> str:
     text, empty = DUCKDB.text(value, column_type), f"'{start}/>'"
     if column_type.kind == "boolean":
-        return f"""coalesce('{start} t="b"><v>' || CAST({value} AS INTEGER) || '</v></c>', {empty})"""
+        return f"""coalesce('{start_of_number} t="b"><v>' || CAST({value} AS INTEGER) || '</v></c>', {empty})"""
     number, fits = _as_number(value, text, column_type, rounds=rounds)
     if number is None:
         return f"coalesce({_text_cell(text, start)}, {empty})"

@@ -8,6 +8,8 @@ from pathlib import Path
 from zlib_ng import zlib_ng
 
 _ZIP_LIMIT = 2**31 - 2**20
+# Such a file is quicker made in memory, and written at once.
+_SMALL = 4 << 20
 # msoffcrypto damages a file of up to this size. No workbook is so small unless it is compressed.
 _TOO_SMALL = 4096
 
@@ -17,9 +19,11 @@ ZipPart = tuple[str, Iterable[bytes], int]
 
 def write_workbook(path: Path, fixed: bytes, parts: Iterable[ZipPart], password: str | None) -> Path:
     """`fixed` is a zip of the parts that are the same for every recipient, so that they are compressed only once."""
-    content = io.BytesIO(fixed)
-    path.write_bytes(fixed)
-    with zipfile.ZipFile(content if password else path, "a", zipfile.ZIP_DEFLATED) as archive:
+    content, parts = io.BytesIO(fixed), list(parts)
+    is_in_memory = password or sum(size for _, _, size in parts) < _SMALL
+    if not is_in_memory:
+        path.write_bytes(fixed)
+    with zipfile.ZipFile(content if is_in_memory else path, "a", zipfile.ZIP_DEFLATED) as archive:
         for name, chunks, size in parts:
             # Excel may offer to repair a ZIP64 file, so it is used only where it must be.
             with archive.open(name, "w", force_zip64=size > _ZIP_LIMIT) as part:
@@ -32,6 +36,8 @@ def write_workbook(path: Path, fixed: bytes, parts: Iterable[ZipPart], password:
 
         with path.open("wb") as encrypted:
             OOXMLFile(content if content.tell() > _TOO_SMALL else _uncompressed(content)).encrypt(password, encrypted)
+    elif is_in_memory:
+        path.write_bytes(content.getbuffer())
     return path
 
 

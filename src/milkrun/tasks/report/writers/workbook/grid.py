@@ -64,6 +64,7 @@ def value_content(text: str | None, kind: str, number_format: str | None) -> str
     return text_content(formatted(text, kind, number_format)) if number is None else f"><v>{number}</v></c>"
 
 
+@lru_cache(maxsize=4096)
 def stored_number(text: str, kind: str, number_format: str | None) -> str | None:
     """The number that Excel stores for a value in text form. None if it would then show another value."""
     if kind in NUMBERS:

@@ -35,7 +35,7 @@ ROW_HEIGHT, _LINE_HEIGHT, TALLEST_ROW = 19, 13, 405
 # Leaves room for what stands above and below the rows.
 MOST_DRESSED_ROWS = 1_048_000
 _WIDEST_COLUMN, _LINE_LENGTH = 60, 52
-# In a cell with a style, LibreOffice would show 1 and 0.
+# Without it, LibreOffice would show 1 and 0.
 _BOOLEAN_FORMAT = '"TRUE";"TRUE";"FALSE"'
 _FIXED_WIDTHS = {"boolean": 6, "date": 10, "time": 8, "timestamp": 19, "timestamptz": 19}
 # The format of a float whose size is below each bound. Where two decimals would say nothing, it shows three digits.
@@ -149,10 +149,10 @@ class SheetTable:
     def _cell(self, at: int) -> str:
         value, its, style = f"c{at}", self._types[at], CellStyle(self.formats[at])
         is_colored = any(at in rule.columns for rule in self.view.rules)
-        if not (self.is_styled or is_colored or self._is_plain_float(at)):
-            return cell(value, its, self._styles.number(style))
         if its.kind == "boolean":
             style = CellStyle(style.format or _BOOLEAN_FORMAT)
+        if not (self.is_styled or is_colored or self._is_plain_float(at)):
+            return cell(value, its, self._styles.number(style))
         if self.is_styled:
             style = self.placed(at)._replace(format=style.format, color=INK, borders=(("bottom", "thin", RULE),))
         number = self._style_number(at, style)
