@@ -93,8 +93,8 @@ class PdfFormat(Format):
         self._typesetter.close()
 
     def _make(self, sheets: Sequence[BuiltSheet], file: FileOf, path: Path, password: str | None) -> Path:
-        inputs = self._documents.inputs(sheets, self.setting.cover(file.key), file)
         try:
+            inputs = self._documents.inputs(sheets, self.setting.cover(file.key), file)
             pdf = self._typesetter.pdf(inputs, path)
         except MilkrunError as error:
             if type(error) is not MilkrunError or not self._report.burst:
