@@ -120,13 +120,13 @@ def test_a_chart_beside_the_rows_stays_and_two_signatures_move_together(project)
     def draw(book, sheet):
         table(sheet)
         chart = book.add_chart({"type": "line"})
-        chart.add_series({"values": "=Data!$B$2:$B$4"})
+        chart.add_series({"values": "=Data!$B$2:$B$4", "data_labels": {"value": True, "custom": [{"value": "SAMPLE"}]}})
         sheet.insert_chart("H8", chart)
         sheet.write_row("A9", ["Prepared", None, None, None, "Approved"])
 
     book = filled(project, drawn(draw), {"T": rows(13)})
     assert values(book)[18] == ["Prepared", None, None, None, "Approved"]
-    assert "<xdr:row>7<" in part(book, "xl/drawings/drawing1.xml")
+    assert "<xdr:row>7<" in part(book, "xl/drawings/drawing1.xml") and found_in(book, *MARKS) == []
 
 
 def statement(book, sheet, samples=3):

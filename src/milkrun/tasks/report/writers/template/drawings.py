@@ -97,6 +97,10 @@ def follow_charts(package: Package, follower: Follower) -> None:
             remove(*(it for it in holder if tag(it) in ("numCache", "strCache", "multiLvlStrCache", "lvl", "v")))
         for cache in every(root, "dlblRangeCache", "dlblFieldTableCache"):
             remove(*every(cache, "pt"))
+        for series in every(root, "ser"):
+            if any(follower.holes.mark in (each.text or "") for each in every(series, "f")):
+                # A label that was typed onto one point speaks of a sample.
+                remove(*(it for it in every(series, "dLbl") if every(it, "t") and not every(it, "fld")))
         _clear_fields(root)
     for root in map(package.xml, package.of_kind("chartUserShapes")):
         _linked_texts(root, None, follower, "a text box in a chart")

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.config.model.report import Report
+from milkrun.config.project_files import read_project_file
 from milkrun.core.errors import suggest
 from milkrun.state.excerpts import Figure
 from milkrun.tasks.report.view import View
@@ -18,7 +19,7 @@ from milkrun.tasks.report.writers.template.blank import BlankWorkbook
 from milkrun.tasks.report.writers.template.columns import Placement, place
 from milkrun.tasks.report.writers.template.holes import Filling
 from milkrun.tasks.report.writers.template.opening import naming, open_template
-from milkrun.tasks.report.writers.template.package import Unfillable
+from milkrun.tasks.report.writers.template.package import LARGEST_TEMPLATE, Unfillable
 from milkrun.tasks.report.writers.template.regions import find_region
 from milkrun.tasks.report.writers.template.values import content_of, named_cells
 from milkrun.tasks.report.writers.xlsx_cells import DIGITS, LONGEST_TEXT, cell_content, text_length, too_long
@@ -126,6 +127,9 @@ class TemplateFormat(Format):
         report = self._report
         texts = " ".join(str(text) for text in (report.title, *report.send))
         shown = {name.lower() for name in re.findall(r"""\bvalues(?:\.|\[\\?["'])(\w+)""", texts)}
+        if layout := report.template_for("pdf"):
+            source = read_project_file(self.setting.root, layout, LARGEST_TEMPLATE).decode(errors="replace")
+            shown.update(re.findall(r"\w+", source.lower()))
         shown.update(name.lower() for sheet in sheets for name in sheet.spec.kpis)
         shown.add(report.burst.by.lower() if report.burst else "")
         for figure in values:

@@ -68,6 +68,11 @@ class GrowingRows:
         self._cells = [
             (row, column, follower.holes.stencil(kept.after_address(sheet, row, column))) for row, column, _ in cells
         ]
+        # A filter may have hidden samples.
+        self._attributes = {
+            row: _shown(own) if any(row in each.region.samples for each in regions) else own
+            for row, own in sheet.row_attributes.items()
+        }
         # The lowest cell of each column, and the lowest that is not blank.
         self._lowest = {column: row for row, column, _ in sorted(cells, key=lambda each: each[0])}
         self._lowest_used = {at: row for row, at, cell in sorted(cells, key=lambda each: each[0]) if not cell.is_blank}
@@ -106,8 +111,7 @@ class GrowingRows:
             for row, end in pairwise(sorted(cuts)):
                 if active := [feed for feed in feeds if feed.top <= row <= feed.bottom]:
                     # A row that was hidden beside the samples must not hide the query's.
-                    own = {name: value for name, value in attributes.get(row, {}).items() if name != "hidden"}
-                    start = attributes_xml({**own, **active[0].rows.row_attributes})
+                    start = attributes_xml(_shown(attributes.get(row, {})) | active[0].rows.row_attributes)
                     yield from _joined(active, range(row, end), start, cells.get(row, []), filling)
                 elif row in attributes:
                     content = "".join(text for _, text in sorted(cells.get(row, [])))
@@ -115,20 +119,17 @@ class GrowingRows:
 
     def _kept_rows(self, filling: Filling) -> tuple[dict[int, list[tuple[int, str]]], dict[int, dict[str, str]]]:
         """By their new numbers: their cells, and their attributes."""
-        layout, sheet, left = self._layout, self._sheet, self.regions[0].region.body.left
+        layout, left = self._layout, self.regions[0].region.body.left
         cells: dict[int, list[tuple[int, str]]] = defaultdict(list)
         attributes = {
             layout.row(row, left, filling.counts): own
-            for row, own in sheet.row_attributes.items()
+            for row, own in self._attributes.items()
             if own and not layout.owner(row, left)
         }
         for row, column, rest in self._cells:
             moved = layout.row(row, column, filling.counts)
             cells[moved].append((column, f'<c r="{letters(column)}{moved}"{rest(filling)}'))
-            if moved not in attributes:
-                is_sample = any(row in each.region.samples for each in self.regions)
-                own = sheet.row_attributes.get(row, {})
-                attributes[moved] = {name: own[name] for name in own if name != "hidden" or not is_sample}
+            attributes.setdefault(moved, self._attributes.get(row, {}))
         return cells, {row: own for row, own in attributes.items() if row <= LAST_ROW}
 
 
@@ -154,3 +155,7 @@ def _joined(
 
 def _numbers(first: int, size: int) -> Any:
     return pa.arange(first, first + size).cast(pa.string())
+
+
+def _shown(attributes: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in attributes.items() if name != "hidden"}
