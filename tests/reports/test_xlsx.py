@@ -1,7 +1,5 @@
 import io
 import re
-import shutil
-import subprocess
 import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -14,8 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from python_calamine import load_workbook
-from support.project import read_csv
-from support.servers import require
+from support.workbooks import converted
 
 
 def report(project, keys, code=0):
@@ -204,13 +201,12 @@ def test_milkrun_loads_its_own_workbooks(project, tmp_path):
 
 @pytest.mark.emulator
 def test_libreoffice_opens_the_demo_workbook(project, tmp_path):
-    require(shutil.which("soffice"), "LibreOffice", "install it to run this test")
     project.cli("demo", tmp_path / "demo")
     book = next((tmp_path / "demo").rglob("claims.xlsx"))
-    own_profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    subprocess.run(["soffice", own_profile, "--headless", "--convert-to", "csv", book], cwd=tmp_path, check=True)
-    rows = read_csv(tmp_path / "claims.csv")
-    assert (len(rows), rows[0][-1]) == (13, "payout_ratio")
+    (saved,) = converted([book], tmp_path / "saved")
+    ours, theirs = (openpyxl.load_workbook(each).worksheets[0] for each in (book, saved))
+    assert ours["A1"].value == theirs["A1"].value and ours.auto_filter.ref == theirs.auto_filter.ref
+    assert len(ours._charts) == len(theirs._charts) > 0
 
 
 def test_parquet_holds_as_text_what_it_has_no_type_for(project):

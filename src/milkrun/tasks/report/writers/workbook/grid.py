@@ -21,8 +21,9 @@ _DAY_ZERO, _FIRST_DAY, _DAY = datetime(1899, 12, 30), datetime(1900, 3, 1), time
 
 
 def xml_text(text: str) -> str:
-    """For an element or an attribute."""
-    return escape(_NOT_IN_XML.sub("\ufffd", text))
+    """For an element, or an attribute, in which a line break would be read as a space."""
+    text = escape(_NOT_IN_XML.sub("\ufffd", text))
+    return text.replace("\n", "&#10;").replace("\r", "&#13;").replace("\t", "&#9;")
 
 
 def shortened(text: str, most: int) -> str:
