@@ -247,7 +247,7 @@ def test_another_roboto_on_the_machine_does_not_move_the_columns(project, tmp_pa
 def test_a_password_encrypts_all_of_the_file_with_aes_256(project, monkeypatch):
     monkeypatch.setenv("PIN", "pässwörd 1")
     pdf = built(project, "select 'Confidential' as v", title="Merger", password="${PIN}").read_bytes()
-    assert "Confidential" in text_of(pdf, "pässwörd 1") and b"Merger" not in pdf
+    assert "Confidential" in text_of(pdf, "pässwörd 1".encode()) and b"Merger" not in pdf
     encryption = reader_of(pdf).trailer["/Encrypt"]
     assert (encryption["/R"], encryption["/CF"]["/StdCF"]["/CFM"]) == (6, "/AESV3")
     with pytest.raises(WrongPasswordError):
