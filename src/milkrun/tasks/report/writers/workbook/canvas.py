@@ -42,6 +42,8 @@ class SheetCanvas:
         cuts = [0]
         for left in range(cards - 1, 0, -1):
             goal = edges[cuts[-1]] + (edges[-1] - edges[cuts[-1]]) / (left + 1)
+            # A spare column is best put under the first card, where text to the left meets a number to the right.
+            goal += 0.35 * edges[-1] / self.span * (len(cuts) == 1 and self.span == cards + 1)
             cuts.append(min((abs(edges[at] - goal), at) for at in range(cuts[-1] + 1, self.span - left + 1))[1])
         groups = [range(*bounds) for bounds in pairwise([*cuts, self.span])]
         needed = [max(edges[group.stop] - edges[group.start], least_card) for group in groups]
