@@ -20,7 +20,7 @@ lint: .venv/dev-installed
 	$(BIN)/lint-imports
 
 # All of them, or some: make bench NAMES="one_task csv_export"
-bench: .venv/base-installed
+bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks $(NAMES)
 
 # Keeps each pin that still fits pyproject.toml. For the newest versions: make lock LOCK_FLAGS=--upgrade

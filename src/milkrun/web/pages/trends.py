@@ -46,7 +46,7 @@ class Trend(NamedTuple):
     latest: str
 
 
-class Series(NamedTuple):
+class TableTrends(NamedTuple):
     """What one task has stored about one column."""
 
     source: str
@@ -62,7 +62,7 @@ class Series(NamedTuple):
 
 
 class Trends(NamedTuple):
-    series: list[Series]
+    series: list[TableTrends]
     left_out: int
 
 
@@ -101,10 +101,10 @@ def _trends(sources: list[list[Row]]) -> Trends:
     return Trends([_series(rows) for rows in shown], len(sources) - len(shown))
 
 
-def _series(rows: list[Row]) -> Series:
+def _series(rows: list[Row]) -> TableTrends:
     source = " · ".join(filter(None, (rows[0][key] for key in ("pipeline", "task", "item"))))
     approximate = any(row["approximate"] for row in rows)
-    series = Series(source, len(rows), rows[0]["run_at"], rows[-1]["run_at"], approximate, [], [], [])
+    series = TableTrends(source, len(rows), rows[0]["run_at"], rows[-1]["run_at"], approximate, [], [], [])
     times = [row["run_at"].timestamp() for row in rows]
     has_numbers = any(row["mean"] is not None for row in rows)
     for label, values, may_be_drawn in _metrics(rows, has_numbers):

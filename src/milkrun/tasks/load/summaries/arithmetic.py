@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from milkrun.core.text import count
 from milkrun.tasks.load.readers.cells import is_year
-from milkrun.tasks.load.summaries.figures import Figure, Parts, any_figure, figure, is_count
+from milkrun.tasks.load.summaries.figures import Parts, StatedFigure, any_figure, figure, is_count
 from milkrun.tasks.load.summaries.rows import FileRows
 from milkrun.tasks.load.summaries.shapes import names_a_total
 
@@ -154,17 +154,17 @@ class Sums:
         return Tally(agreed, wrong, odds, size, start, exceeds == len(wrong), is_rounded, marks)
 
 
-def _agreeing(parts: Parts, stated: Figure | None, *, is_last: bool) -> Figure | None:
+def _agreeing(parts: Parts, stated: StatedFigure | None, *, is_last: bool) -> StatedFigure | None:
     """A trailer may leave out the decimal mark, as in 12335 for 123.35."""
     if not (parts.count and stated):
         return None
     if parts.add_up_to(stated):
         return stated
-    implied = Figure(stated.value // 10**parts.decimals, parts.decimals)
+    implied = StatedFigure(stated.value // 10**parts.decimals, parts.decimals)
     return implied if is_last and not stated.decimals and implied.value == parts.sum else None
 
 
-def _size(stated: Figure, parts: Parts) -> float:
+def _size(stated: StatedFigure, parts: Parts) -> float:
     if abs(stated.value) > abs(parts.sum) > 5 * parts.largest:
         return inf
     if parts.have_both_signs:  # Their total may have any size.

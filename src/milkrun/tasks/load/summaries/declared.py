@@ -12,7 +12,7 @@ from milkrun.tasks.load.advice import Advice, refusal
 from milkrun.tasks.load.arrivals import Arrival
 from milkrun.tasks.load.batches import InputFile
 from milkrun.tasks.load.decrypt import open_control_file
-from milkrun.tasks.load.summaries.figures import MOST_DECIMALS, ONE, Figure, Parts, figure, is_count
+from milkrun.tasks.load.summaries.figures import MOST_DECIMALS, ONE, Parts, StatedFigure, figure, is_count
 from milkrun.tasks.load.summaries.rows import FileRows
 
 MISSING = "Rows may be missing, so the file was not loaded; ask its sender for a complete one"
@@ -108,7 +108,7 @@ def _agrees(parts: Parts, text: str, implied: int) -> bool:
     # A control file need not have the decimal mark of its data.
     stated = figure(text, parts.mark) or figure(text, ".") or figure(text, ",")
     if stated and implied and not stated.decimals:
-        stated = Figure(stated.value // 10**implied, implied)
+        stated = StatedFigure(stated.value // 10**implied, implied)
     if not stated:
         return False
     # Exactly, unless it has fewer decimals than the rows.

@@ -28,21 +28,21 @@ _IS_NUMBER = {mark: re.compile(pattern).match for mark, pattern in _NUMBERS.item
 _PLAIN = re.compile(r"-?[0-9]{1,18}(?:\.[0-9]{1,12})?")
 
 
-class Figure(NamedTuple):
+class StatedFigure(NamedTuple):
     value: int
     decimals: int
 
 
-def figure(cell: str, mark: str) -> Figure | None:
+def figure(cell: str, mark: str) -> StatedFigure | None:
     if mark != "." or not _PLAIN.fullmatch(cell):
         cell = _SIGNED.sub(r"-\1\2\3", _DECORATED.sub("", cell)) if len(cell) < 80 else ""
         if not _IS_NUMBER[mark](cell):
             return None
     whole, _, decimals = cell.replace(_GROUPING[mark], "").partition(mark)
-    return Figure(int(whole + decimals[:_SCALE].ljust(_SCALE, "0")), len(decimals))
+    return StatedFigure(int(whole + decimals[:_SCALE].ljust(_SCALE, "0")), len(decimals))
 
 
-def any_figure(cell: str) -> Figure | None:
+def any_figure(cell: str) -> StatedFigure | None:
     return figure(cell, ".") or figure(cell, ",")
 
 
@@ -112,16 +112,16 @@ class Parts:
     def have_both_signs(self) -> bool:
         return abs(self.sum) != int(pc.sum(self._sizes).as_py() or 0)
 
-    def average_to(self, stated: Figure) -> bool:
+    def average_to(self, stated: StatedFigure) -> bool:
         last_digit: int = ONE // 10 ** min(stated.decimals, MOST_DECIMALS)
         return bool(stated.decimals) and 2 * abs(stated.value * self.count - self.sum) <= last_digit * self.count
 
-    def surround(self, stated: Figure) -> bool:
+    def surround(self, stated: StatedFigure) -> bool:
         """As they do an overall ratio, or their last balance."""
         low, high = pc.min_max(self._values).as_py().values()
         return bool(self.count and low <= stated.value <= high)
 
-    def add_up_to(self, stated: Figure) -> bool:
+    def add_up_to(self, stated: StatedFigure) -> bool:
         """Each figure with decimals may have been rounded, but that never excuses as much as a whole row."""
         if not (difference := abs(stated.value - self.sum)):
             return True
@@ -133,7 +133,7 @@ class Parts:
         slack = half_digits[0] + half_digits[1] * min(self.count, 3 * isqrt(self.count) + 3)
         return difference <= slack and difference < int(pc.min(self._sizes).as_py() or 0)
 
-    def odds(self, stated: Figure) -> float:
+    def odds(self, stated: StatedFigure) -> float:
         """Roughly, the odds against a row of data being their sum: small for 1, 2, 3 and large for cents."""
         total = abs(stated.value)
         sizes = [int(size) for size in self._sizes[-100:].to_pylist()]

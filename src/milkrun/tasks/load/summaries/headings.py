@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.tasks.load.summaries.arithmetic import CERTAIN, MOST_COLUMNS
-from milkrun.tasks.load.summaries.figures import MOST_DECIMALS, ONE, Figure, Parts, Reading
+from milkrun.tasks.load.summaries.figures import MOST_DECIMALS, ONE, Parts, Reading, StatedFigure
 from milkrun.tasks.load.summaries.rows import FileRows
 
 # The groups whose odds are worked out. More would prove nothing new.
@@ -49,7 +49,7 @@ def _groups(reading: Reading, first: int) -> Headings | None:
     if not heads or (first and pc.sum(values.take(heads)).as_py() != values[0].as_py()):
         return None
     odds = (
-        Parts(reading, head + 1, below).odds(Figure(int(reading.values[head].as_py()), reading.decimals))
+        Parts(reading, head + 1, below).odds(StatedFigure(int(reading.values[head].as_py()), reading.decimals))
         for head, below in zip(heads[:_WEIGHED], [*heads[1:], at], strict=False)
     )
     return Headings([0] * first + heads, at, min(prod(odds), CERTAIN**3))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from milkrun.tasks.load.batches import LINE, texts_of
 from milkrun.tasks.load.readers.cells import kind_of
 from milkrun.tasks.load.summaries.arithmetic import MOST_COLUMNS
-from milkrun.tasks.load.summaries.figures import ONE, Figure, Parts, figure, readings
+from milkrun.tasks.load.summaries.figures import ONE, Parts, StatedFigure, figure, readings
 from milkrun.tasks.load.summaries.jury import FOOTER_ROWS
 from milkrun.tasks.load.summaries.shapes import forms_of, has_own_key, is_indented_note, may_be_trailer, names_a_total
 
@@ -42,7 +42,7 @@ class Screen:
         self._has_blank_line = self._has_blank_text = self._has_word_for_key = False
         self._is_suspect = False
         # Among negative figures a few rows say nothing of the sum: the column, row and figure of each such case.
-        self._to_add_up: list[tuple[int, int, str, Figure]] = []
+        self._to_add_up: list[tuple[int, int, str, StatedFigure]] = []
 
     def add(self, rows: pa.Table) -> None:
         if not len(rows) or self._is_suspect:
@@ -167,7 +167,7 @@ class Screen:
         return 2 * fitting >= figures > 0
 
 
-def _figures(cell: str) -> list[tuple[str, Figure]]:
+def _figures(cell: str) -> list[tuple[str, StatedFigure]]:
     """Under each decimal mark that it may have. Zero says nothing."""
     if not _MAY_BE_FIGURE(cell):
         return []
@@ -195,7 +195,7 @@ def _clash(one: str, other: str) -> bool:
     return bool(words and not _DIGITS.search(words) and kind_of(value))
 
 
-def _may_be_sum(stated: Figure, cells: list[str], mark: str, is_signed: bool, of_a_group: bool) -> bool:
+def _may_be_sum(stated: StatedFigure, cells: list[str], mark: str, is_signed: bool, of_a_group: bool) -> bool:
     """The cells are those beside it, the nearest first."""
     slack, total = len(cells) * ONE // 10**stated.decimals // 2 if stated.decimals else 0, 0
     for number, total in enumerate(accumulate(part.value for text in cells if (part := figure(text.strip(), mark)))):
@@ -208,7 +208,7 @@ def _may_be_sum(stated: Figure, cells: list[str], mark: str, is_signed: bool, of
     return abs(total - stated.value) <= slack or (stated.value > total > 0 and not is_signed)
 
 
-def _is_sum(batches: Iterable[pa.Table], place: int, position: int, mark: str, stated: Figure) -> bool:
+def _is_sum(batches: Iterable[pa.Table], place: int, position: int, mark: str, stated: StatedFigure) -> bool:
     """Roughly, of all the rows above it."""
     total, seen = 0.0, 0
     for rows in batches:
