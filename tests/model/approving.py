@@ -58,7 +58,7 @@ class ApprovingTeam(Team):
 
     def remove_the_key(self):
         """With another name and no key a report is a new one, so a team does only one of the two."""
-        if self.pipeline == "p" and self.names["mail"] == "mail":
+        if self.pipeline == "p" and self.names["mail"] == "mail" and any(self.requests.values()):
             self.has_key = False
             self._save_pipeline()
 
@@ -86,7 +86,10 @@ class ApprovingTeam(Team):
         if "--ask-again" in words:
             self.may_be_asked.add(week)
         # The advice to approve is followed as the approver would: by the request that they have.
-        return (words[0] == "approve" and self.approve(week)) or super()._command(week, *words)
+        if words[0] == "approve":
+            self.send(week, None)  # So that every history tries to get past a request.
+            return self.approve(week) or super()._command(week, *words)
+        return super()._command(week, *words)
 
     def _is_kept_waiting(self, week):
         weeks = {run["run_key"]: run["period_start"] for run in self._records("history")}

@@ -211,6 +211,8 @@ class Team:
                 advice, tried = tried[:1], []
             expect(advice and len(tried) < MOST_ADVICE, "the advice gets each report out", f"{week}\n{said}")
             tried.append(advice.pop(0))
+            if "--reload" in tried[-1]:  # That would bring the bad row back, so even a final file is corrected.
+                self._deliver(week, {id: 2 for id, n in self.rows[week].items() if n == ""})
             named = re.search(r"\d{4}-\d\d-\d\d", tried[-1])
             ending = self._command(self._week(named[0]) if named else week, *tried[-1].split())
             said += ending.text
