@@ -187,8 +187,9 @@ def _fills(view: View, rows: list[list[str | None]]) -> tuple[list[str | None], 
 def _small(logo: Logo) -> bytes:
     """Typst packs a PNG anew for each file, but copies a JPEG."""
     with Image.open(io.BytesIO(logo.content)) as original:
+        is_plain = original.format == "JPEG" and original.mode == "RGB" and not original.getexif()
         image = ImageOps.exif_transpose(original).convert("RGBA")
     image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
     image.thumbnail((_LOGO_BOX[0] * _LOGO_PIXELS_PER_POINT, _LOGO_BOX[1] * _LOGO_PIXELS_PER_POINT))
     image.save(content := io.BytesIO(), "JPEG", quality=92, subsampling=0, optimize=True)
-    return content.getvalue()
+    return min(logo.content, content.getvalue(), key=len) if is_plain else content.getvalue()

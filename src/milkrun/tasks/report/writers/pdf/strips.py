@@ -51,7 +51,7 @@ class Strips:
         pages = [b"%d 0 R" % (_FIXED_OBJECTS + 1 + at) for at in range(0, len(self._objects), 2)]
         tree = b"<</Type/Pages/Count %d/Kids[%s]>>" % (len(pages), b" ".join(pages))
         with _ONE_AT_A_TIME:
-            font = _font()
+            font = _font(126 if all(map(bytes.isascii, self._objects)) else 255)
         file, places = bytearray(b"%PDF-1.4\n"), []
         for number, each in enumerate([b"<</Type/Catalog/Pages 2 0 R>>", tree, *font, *self._objects], 1):
             places.append(b"%010d 00000 n \n" % len(file))
@@ -75,12 +75,12 @@ def _stream(content: bytes, keys: bytes = b"") -> bytes:
 
 
 @cache
-def _font() -> list[bytes]:
-    """The same for everybody, so its letters tell nothing of other recipients' rows."""
+def _font(last: int) -> list[bytes]:
+    """With all letters up to the code `last`, so that it tells nothing of other recipients' rows."""
     from fontTools.subset import Options, Subsetter
     from fontTools.ttLib import TTFont
 
-    letters = bytes(range(32, 256)).decode("cp1252", errors="replace")
+    letters = bytes(range(32, last + 1)).decode("cp1252", errors="replace")
     with TTFont(FONT_FOLDER / "Roboto-Regular.ttf", recalcBBoxes=False, recalcTimestamp=False) as font:
         # Reading them would take longer than all the rest.
         for shaping in ("GDEF", "GPOS", "GSUB"):
@@ -92,7 +92,7 @@ def _font() -> list[bytes]:
     widths = " ".join(f"{1000 * width:.2f}" for width in widths_of(list(letters))).encode()
     return [
         b"<</Type/Font/Subtype/TrueType/BaseFont/MLKRUN+Roboto-Regular/Encoding/WinAnsiEncoding"
-        b"/FirstChar 32/LastChar 255/Widths[%s]/FontDescriptor 4 0 R>>" % widths,
+        b"/FirstChar 32/LastChar %d/Widths[%s]/FontDescriptor 4 0 R>>" % (last, widths),
         b"<</Type/FontDescriptor/FontName/MLKRUN+Roboto-Regular/Flags 32/FontBBox[-737 -271 1149 1056]"
         b"/ItalicAngle 0/Ascent 928/Descent -244/CapHeight 711/StemV 95/FontFile2 5 0 R>>",
         _stream(zlib.compress(program.getvalue()), b"/Filter/FlateDecode/Length1 %d" % program.tell()),
