@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from python_calamine import load_workbook
-from support.excel_templates import MARKS, claims, pack, saved_by_openpyxl
+from support.excel_templates import MARKS, claims, filled, flat_pivot, pack, saved_by_openpyxl
 from support.project import ProjectFolder
 from support.workbooks import converted, found_in, parts_of, schema_errors
 
@@ -88,3 +88,16 @@ def test_no_sample_is_left_and_the_chart_and_the_picture_are(folder, program, ro
 @each_file
 def test_the_xml_is_valid(folder, program, rows):
     assert schema_errors(folder / f"{program}-{rows}.xlsx") == []
+
+
+def test_a_pivot_table_that_libreoffice_made_adds_up_a_calculated_column(project, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own")
+    (folder / "own.fods").write_text(flat_pivot())
+    (template,) = converted([folder / "own.fods"], folder / "saved")
+    assert any("pivotCache" in name for name, _ in found_in(template.read_bytes(), "SAMPLE"))
+    query = "select 'n' || n % 2 as name, n as amount from range(7) t(n)"
+    book = filled(project, template.read_bytes(), {"Data": query})
+    assert found_in(book, *MARKS) == [] and schema_errors(book) == []
+    (recalculated,) = converted([book], folder / "recalculated")
+    pivot = load_workbook(recalculated).get_sheet_by_name("Pivot", load_merged_cells=False).to_python()
+    assert [row[1] for row in pivot[1:]] == [24, 18, 42] and [row[0] for row in pivot[1:3]] == ["n0", "n1"]

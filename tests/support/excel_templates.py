@@ -148,6 +148,27 @@ def pack():
     return _with_pivot(drawn(_pack))
 
 
+def flat_pivot():
+    """A flat OpenDocument spreadsheet, of which LibreOffice works out the pivot table and writes all its parts."""
+    text = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    figures = '<table:table-cell office:value-type="float" office:value="7654"/><table:table-cell table:formula="{}"/>'
+    lines = ["".join(map(text, ("Name", "Amount", "Twice")))]
+    lines += [text(f"SAMPLE {row}") + figures.format(f"of:=[.B{row}]*2") for row in (2, 3, 4)]
+    data = "".join(f"<table:table-row>{line}</table:table-row>" for line in lines)
+    spaces = {"office": "office:1.0", "table": "table:1.0", "text": "text:1.0", "of": "of:1.2"}
+    declared = " ".join(f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{end}"' for name, end in spaces.items())
+    return f"""<?xml version="1.0" encoding="UTF-8"?>
+        <office:document {declared} office:version="1.2"
+            office:mimetype="application/vnd.oasis.opendocument.spreadsheet"><office:body><office:spreadsheet>
+        <table:table table:name="Data">{data}</table:table><table:table table:name="Pivot"/>
+        <table:data-pilot-tables><table:data-pilot-table table:name="ByName" table:show-filter-button="false"
+            table:target-range-address="Pivot.A1:Pivot.B5">
+        <table:source-cell-range table:cell-range-address="Data.A1:Data.C4"/>
+        <table:data-pilot-field table:source-field-name="Name" table:orientation="row"/>
+        <table:data-pilot-field table:source-field-name="Twice" table:orientation="data" table:function="sum"/>
+        </table:data-pilot-table></table:data-pilot-tables></office:spreadsheet></office:body></office:document>"""
+
+
 def saved_by_openpyxl(workbook):
     content = io.BytesIO()
     book = openpyxl.load_workbook(io.BytesIO(workbook))

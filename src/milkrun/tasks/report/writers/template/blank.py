@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, combinations
 from pathlib import Path
 
+from milkrun.config.model.report import Report
 from milkrun.state.excerpts import Figure
 from milkrun.tasks.report.writers.template.body import RegionRows
 from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateSheet
@@ -38,7 +39,7 @@ _REFUSED = {
 
 class BlankWorkbook:
     def __init__(
-        self, book: TemplateBook, placements: Sequence[Placement], values: Sequence[Figure], ending: str
+        self, book: TemplateBook, placements: Sequence[Placement], values: Sequence[Figure], report: Report
     ) -> None:
         """It uses up `book`. Of `values` it takes only the names and the kinds."""
         package, holes, styles = book.package, Holes(), CellStyles(book)
@@ -53,7 +54,7 @@ class BlankWorkbook:
         }
         follower = Follower(book, layouts, holes)
         kept = KeptCells(book, follower)
-        empty_pivots(book, follower)
+        empty_pivots(book, follower, in_burst=bool(report.burst))
         follow_charts(package, follower)
         follower.names()
         rows_mark = f"{holes.mark}rows"
@@ -72,6 +73,7 @@ class BlankWorkbook:
                     remove(child(sheet.root, "dimension"))
         kept.drop_unused_strings()
         _drop_leftovers(book)
+        ending = report.endings[report.format.index("xlsx")]
         package.content_type(book.part).set("ContentType", _CONTENT_TYPES[ending])
         # A sheet that grows has two stencils, with its rows between them.
         self._varying: dict[str, list[Stencil]] = {}

@@ -10,7 +10,14 @@ from milkrun.tasks.report.writers.template.columns import Placement, formulas_of
 from milkrun.tasks.report.writers.template.follow import Follower
 from milkrun.tasks.report.writers.template.holes import Stencil
 from milkrun.tasks.report.writers.template.package import Unfillable
-from milkrun.tasks.report.writers.template.references import LAST_ROW, CellReference, Corner, letters, split_formula
+from milkrun.tasks.report.writers.template.references import (
+    LAST_ROW,
+    CellReference,
+    Corner,
+    letters,
+    references_in,
+    split_formula,
+)
 from milkrun.tasks.report.writers.template.regions import Region
 from milkrun.tasks.report.writers.template.styles import CellStyles
 
@@ -55,15 +62,16 @@ class RegionRows:
         self.later: RowPattern = []
         self.blank: RowPattern = []
         for column, looks in zip(columns, _styles(region, columns), strict=True):
-            contents: list[list[RowPiece]] = [_EMPTY, _EMPTY]
+            contents: list[list[RowPiece]] = [_EMPTY] * 3
             if column in placement.sources:
                 looks = [styles.showing(each, placement.sources[column][1].type) for each in looks]
-                contents = [[QueryCell(list(placement.sources).index(column))]] * 2
-            elif column in region.headers:
-                contents = self._calculated(column) or contents
+                contents = [[QueryCell(list(placement.sources).index(column))]] * 2 + [_EMPTY]
+            elif column in region.headers and (calculated := self._calculated(column)):
+                # With no rows, the closing balance is the opening one.
+                contents = [*calculated, calculated[0] if _is_balance(region, column) else _EMPTY]
             odd, even = (f' s="{each}"' if each else "" for each in looks)
             style: RowPiece = odd if odd == even else Banded(odd, even)
-            for pattern, content in zip((self.first, self.later, self.blank), (*contents, _EMPTY), strict=True):
+            for pattern, content in zip((self.first, self.later, self.blank), contents, strict=True):
                 # An address makes the file larger and slower, so only a cell after a gap has one.
                 if column - 1 not in columns:
                     pattern.append((column, [f'<c r="{letters(column)}', RowNumber(), '"', style, *content]))
@@ -86,6 +94,11 @@ class RegionRows:
             return []
         if None in formulas[1:]:
             raise self._uneven(column)
+        if _is_balance(region, column) and not _reads_own_row(region, region.body.top, formulas[0] or ""):
+            raise Unfillable(
+                f"the balance in {region.sheet.address(region.body.top, column)} leaves out its own row, so it would "
+                f"miss the first row of {region.title}; move the opening balance above the header, and add to it"
+            )
         if not formulas[0]:
             return [_EMPTY, self._formula(column, samples)]
         # A running total may start in another way than it goes on.
@@ -153,6 +166,21 @@ class RegionRows:
             f'the sample rows of {self.region.title} have different formulas in the column "{name}"; '
             "fill one formula down, and move any subtotals out of the rows"
         )
+
+
+def _is_balance(region: Region, column: int) -> bool:
+    """Whether the last sample works out this column from the cell above and a figure of its own row."""
+    row = region.body.bottom
+    formula = region.sheet.cell(row, column).formula or ""
+    is_carried = any(it.area == (row - 1, column, row - 1, column) and not it.prefix for it in references_in(formula))
+    return is_carried and _reads_own_row(region, row, formula)
+
+
+def _reads_own_row(region: Region, row: int, formula: str) -> bool:
+    """Text does not count: a number within a group compares that with the row above, and starts at 1."""
+    figures = [at for _, at, cell in region.sheet.cells(region.body._replace(top=row, bottom=row)) if cell.kind == "n"]
+    areas = [it.area for it in references_in(formula)]
+    return "[#this row]" in formula.lower() or any(area.holds(row, at) for area in areas for at in figures)
 
 
 def _has_own_height(attributes: dict[str, str]) -> bool:

@@ -1,8 +1,10 @@
 """What a template holds: its sheets with their cells and tables, and its names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
 
 from lxml import etree
 
@@ -116,6 +118,15 @@ class TemplateSheet:
                 if area is None or area.holds(row, column):
                     yield row, column, cell
 
+    def runs(self, outside: Sequence[Area] = ()) -> Iterator[tuple[int, list[int]]]:
+        """The row and the columns of cells that stand side by side, with no blank one between them."""
+        for row, cells in self.rows.items():
+            used = (
+                at for at, cell in cells.items() if not cell.is_blank and not any(it.holds(row, at) for it in outside)
+            )
+            for _, run in groupby(enumerate(sorted(used)), lambda counted: counted[1] - counted[0]):
+                yield row, [column for _, column in run]
+
     def cell(self, row: int, column: int) -> TemplateCell:
         """A cell that was never written has the style of its row, or else of its column."""
         if found := self.rows.get(row, {}).get(column):
@@ -179,8 +190,40 @@ class TemplateBook:
         return found
 
     def has_name(self, sheet: TemplateSheet, row: int, column: int) -> bool:
-        references = filter(None, (only_reference(meaning) for _, meaning in self._meanings))
-        return any(it.sheet == sheet.name and it.area == (row, column, row, column) for it in references)
+        return (sheet.name, row, column) in self.cell_names
+
+    @cached_property
+    def places(self) -> list[tuple[str, TemplateSheet, Area]]:
+        """The names that stand for cells, in lower case, without those that Excel keeps for itself."""
+        return [
+            (name, self.sheets[reference.sheet.lower()], reference.area)
+            for name, meaning in self._meanings
+            if not name.startswith("_xl") and (reference := only_reference(meaning))
+            if reference.sheet.lower() in self.sheets
+        ]
+
+    @cached_property
+    def cell_names(self) -> dict[tuple[str, int, int], str]:
+        """Those that a value could fill, by their sheet, row and column."""
+        return {
+            (sheet.name, area.top, area.left): name
+            for name, sheet, area in self.places
+            if area[:2] == area[2:] or area in sheet.merged
+        }
+
+    def typed(self, sheet: TemplateSheet, row: int, left: int, right: int) -> dict[int, bool]:
+        """For each of these columns in which something is typed, whether that is a figure and not text."""
+        cells = sheet.cells(Area(row, left, row, right))
+        return {column: self.text(cell) is None for _, column, cell in cells if cell.is_constant}
+
+    def user_of(self, name: str) -> str | None:
+        """The address of a cell whose formula has this name."""
+        used = re.compile(rf"(?i)(?<![\w.]){re.escape(name)}(?![\w.(])")
+        for sheet in self.sheets.values():
+            for row, column, cell in sheet.cells():
+                if cell.formula and used.search(cell.formula):
+                    return sheet.address(row, column)
+        return None
 
     @property
     def own_names(self) -> list[str]:

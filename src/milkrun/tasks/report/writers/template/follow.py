@@ -18,8 +18,13 @@ from milkrun.tasks.report.writers.template.references import (
     split_formula,
     texts_in,
 )
+from milkrun.tasks.report.writers.template.regions import Region
 
 _OF_MANY = re.compile(r"(?i)\b((SUM|AVERAGE|COUNTA?|MIN|MAX|MEDIAN)\(|SUBTOTAL\([0-9]+, ?)$")
+_TAKES_RANGES = re.compile(
+    r"(?i)\b((SUM|COUNT|AVERAGE|STDEV|VAR|PERCENTILE|QUARTILE|RANK|SORT)[\w.]*|(MIN|MAX)(A|IFS)?|MEDIAN|LARGE|SMALL"
+    r"|SUBTOTAL|AGGREGATE|PRODUCT|INDEX|X?MATCH|X?LOOKUP|FILTER|UNIQUE|ROWS|TEXTJOIN|X?NPV|X?IRR)\("
+)
 
 
 class Purpose(Enum):
@@ -50,6 +55,12 @@ class Follower:
             if isinstance(piece, CellReference):
                 is_summed = _OF_MANY.search(str(pieces[at - 1])) and str(pieces[at + 1]).startswith(")")
                 own = Purpose.SERIES if is_summed and purpose is Purpose.FIGURE else purpose
+                may_be_range = len(piece.corners) == 1 and _TAKES_RANGES.search("".join(result))
+                if own is Purpose.FIGURE and may_be_range and (region := self._with_one_sample(piece, home)):
+                    raise Unfillable(
+                        f"{where} refers to {piece}, which could mean the first row of {region.title} or all its "
+                        "rows; add a second sample row, and refer to the first or to both"
+                    )
                 result.append(self.reference(piece, home, where, own))
             else:
                 result.append(piece)
@@ -122,8 +133,9 @@ class Follower:
                 body.top < area.top <= body.bottom or body.top < area.bottom < body.bottom
             ):
                 raise Unfillable(
-                    f"{where} refers to {reference}, which is only some of the sample rows of {region.title}; "
-                    "refer to all of them, or pick a row with INDEX"
+                    f"{where} refers to {reference}, which is only some of the sample rows of {region.title} "
+                    f"(rows {body.top} to {body.bottom}); refer to all of them, or pick a row with INDEX, "
+                    "such as the last with INDEX(range, ROWS(range))"
                 )
         if len(_spans(layout, area, self._trial, grows=len(reference.corners) > 1)) > 1:
             raise Unfillable(
@@ -148,26 +160,20 @@ class Follower:
             home = self._book.sheets.get(self._book.order[int(scope)].lower()) if scope else None
             # Names that lead to other files are often left over, and matter only to a formula that uses them.
             if reads_another_file(text):
-                self._require_unused(name)
+                if user := self._book.user_of(name):
+                    self.require_followable(text, home, user, Purpose.FIGURE)
                 continue
             is_place = name.startswith("_xlnm.")
-            is_series = name.startswith("_xlchart") or self._is_whole_sample(text)
+            # A name for a column of one sample is a name for the column.
+            is_series = name.startswith("_xlchart") or self._with_one_sample(only_reference(text), None)
             purpose = Purpose.PLACE if is_place else Purpose.SERIES if is_series else Purpose.FIGURE
             self.text_of(element, home, f'the name "{name}"', purpose)
 
-    def _is_whole_sample(self, text: str) -> bool:
-        """A name for a column of one sample is a name for the column."""
-        reference = only_reference(text)
-        layout = self.layouts.get(reference.sheet.lower()) if reference else None
+    def _with_one_sample(self, reference: CellReference | None, home: TemplateSheet | None) -> Region | None:
+        """The region whose only sample the reference starts in."""
+        layout = self.layouts.get((reference.sheet or (home.name if home else "")).lower()) if reference else None
         owner = layout.owner(reference.area.top, reference.area.left) if layout and reference else None
-        return owner is not None and len(owner.samples) == 1
-
-    def _require_unused(self, name: str) -> None:
-        used = re.compile(rf"(?i)(?<![\w.]){re.escape(name)}(?![\w.(])")
-        for sheet in self._book.sheets.values():
-            for row, column, cell in sheet.cells():
-                if cell.formula and used.search(cell.formula):
-                    self.require_followable(f"[1]!{name}", sheet, sheet.address(row, column), Purpose.FIGURE)
+        return owner if owner and len(owner.samples) == 1 else None
 
 
 def _spans(layout: SheetLayout, area: Area, counts: RowCounts, *, grows: bool) -> set[tuple[int, int]]:

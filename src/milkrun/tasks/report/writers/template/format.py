@@ -21,6 +21,7 @@ from milkrun.tasks.report.writers.template.holes import Filling
 from milkrun.tasks.report.writers.template.opening import naming, open_template
 from milkrun.tasks.report.writers.template.package import LARGEST_TEMPLATE, Unfillable
 from milkrun.tasks.report.writers.template.regions import find_region
+from milkrun.tasks.report.writers.template.unfilled import require_no_unfilled_names, require_no_unfilled_rows
 from milkrun.tasks.report.writers.template.values import content_of, named_cells
 from milkrun.tasks.report.writers.xlsx_cells import DIGITS, LONGEST_TEXT, cell_content, text_length, too_long
 from milkrun.tasks.report.writers.xlsx_zip import write_workbook
@@ -119,7 +120,13 @@ class TemplateFormat(Format):
             if self._blank is None:
                 self._require_used(self.setting.cover(key).values, sheets)
                 placements = list(self._placements.values())
-                self._blank = BlankWorkbook(self._book, placements, self._figures(key), self._report.endings[0])
+                figures = self._figures(key)
+                if self._report.burst:
+                    regions = [each.region for each in placements]
+                    for sheet in self._book.sheets.values():
+                        require_no_unfilled_rows(self._book, sheet, regions)
+                    require_no_unfilled_names(self._book, regions, figures)
+                self._blank = BlankWorkbook(self._book, placements, figures, self._report)
             return self._blank
 
     def _require_used(self, values: Sequence[Figure], sheets: Sequence[BuiltSheet]) -> None:

@@ -7,7 +7,6 @@ moves with it, and what stands beside it stays. What is wider than a lane moves 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from milkrun.tasks.report.writers.template.book import TemplateSheet
@@ -111,15 +110,7 @@ def _edges(node: _Arrangement) -> set[int]:
 def _other_pieces(sheet: TemplateSheet, regions: Sequence[Region]) -> list[_Piece]:
     areas = [*sheet.merged, *(table.area for table in sheet.tables)]
     areas = [area for area in areas if not any(area.overlaps(region.area) for region in regions)]
-    for row, cells in sheet.rows.items():
-        columns = sorted(
-            column
-            for column, cell in cells.items()
-            if not cell.is_blank and not any(region.area.holds(row, column) for region in regions)
-        )
-        for _, run in groupby(enumerate(columns), lambda counted: counted[1] - counted[0]):
-            neighbours = [column for _, column in run]
-            areas.append(Area(row, neighbours[0], row, neighbours[-1]))
+    areas += [Area(row, run[0], row, run[-1]) for row, run in sheet.runs([region.area for region in regions])]
     return [_Piece(area) for area in areas]
 
 

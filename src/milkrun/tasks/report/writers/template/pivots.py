@@ -31,9 +31,12 @@ def pivots_on(book: TemplateBook, sheet: TemplateSheet) -> Iterator[tuple[str, A
         yield part, area_of(child(book.package.xml(part), "location").get("ref"))
 
 
-def empty_pivots(book: TemplateBook, follower: Follower) -> None:
+def empty_pivots(book: TemplateBook, follower: Follower, *, in_burst: bool) -> None:
+    """In a burst also those on typed cells, since they still hold the samples that were deleted there."""
     package = book.package
-    changing = [part for part in package.of_kind("pivotCacheDefinition") if _may_change(book, part, follower)]
+    changing = [
+        part for part in package.of_kind("pivotCacheDefinition") if _may_change(book, part, follower) or in_burst
+    ]
     emptied = set()
     for sheet in book.sheets.values():
         for part, area in pivots_on(book, sheet):

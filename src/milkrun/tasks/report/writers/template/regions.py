@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from milkrun.core.errors import suggest
 from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateSheet, TemplateTable, unescaped
 from milkrun.tasks.report.writers.template.package import Unfillable, every
-from milkrun.tasks.report.writers.template.references import LAST_ROW, Area, copied, letters, references_in
+from milkrun.tasks.report.writers.template.references import LAST_ROW, Area, copied, references_in
 
 # How far down a sheet its header may be.
 _HEADER_ROWS = 200
+_COMPARED_SAMPLES = 20
 _ADDS_UP = re.compile(r"\b(SUM|SUBTOTAL|AVERAGE|COUNT|MIN|MAX|AGGREGATE)\w*\(", re.IGNORECASE)
 
 
@@ -77,7 +78,7 @@ def _of_table(book: TemplateBook, key: str, sheet: TemplateSheet, table: Templat
     columns = every(table.root, "tableColumn")
     headers = {column: unescaped(each.get("name")) for column, each in enumerate(columns, area.left)}
     region = Region(key, title, sheet, area, body, headers, table)
-    if len(region.samples) > 1 and _is_totals_row(sheet, body, body.bottom):
+    if len(region.samples) > 1 and _is_totals_row(book, sheet, body, body.bottom):
         raise Unfillable(f'the last row of {title} adds up the others; turn on its "Total Row" in Excel instead')
     _require_no_stray_sample(book, region, area.bottom + 1)
     return region
@@ -129,7 +130,9 @@ def _under(book: TemplateBook, key: str, title: str, sheet: TemplateSheet, heade
     """The samples end above a totals row, and at `end` or else at the first blank row."""
     first = row = header.bottom + 1
     rows = header._replace(top=first)
-    while (row <= end if end else _has_content(sheet, _row(header, row))) and not _is_totals_row(sheet, rows, row):
+    while row <= end if end else _has_content(sheet, _row(header, row)):
+        if _is_totals_row(book, sheet, rows, row):
+            break
         row += 1
     if row == first and _has_content(sheet, _row(header, first)):
         raise _no_room(title)
@@ -142,34 +145,45 @@ def _under(book: TemplateBook, key: str, title: str, sheet: TemplateSheet, heade
     return Region(key, title, sheet, body._replace(top=header.top), body, headers)
 
 
-def _is_totals_row(sheet: TemplateSheet, body: Area, row: int) -> bool:
+def _is_totals_row(book: TemplateBook, sheet: TemplateSheet, body: Area, row: int) -> bool:
     """Whether a cell of it adds up the cells above it in its own column."""
+    typed, above = (book.typed(sheet, at, body.left, body.right) for at in (row, row - 1))
+    if typed == above and any(typed.values()):  # One more sample, with a balance such as SUM(D4,C5).
+        return False
     for _, column, cell in sheet.cells(_row(body, row)):
-        if cell.formula and _ADDS_UP.search(cell.formula):
-            for reference in references_in(cell.formula):
-                area = reference.area
-                # A row number such as MAX(A$1:A2)+1 does so too, but in every row.
-                is_repeated = sheet.cell(row - 1, column).formula == copied(cell.formula, -1, 0)
-                is_above = area.left <= column <= area.right and area.top <= body.top <= area.bottom < row
-                if is_above and not reference.prefix and not is_repeated:
-                    return True
+        # A row number such as MAX(A$1:A2)+1 adds up too, but in every row.
+        if not cell.formula or sheet.cell(row - 1, column).formula == copied(cell.formula, -1, 0):
+            continue
+        references = references_in(cell.formula)
+        areas = [it.area for it in references if it.sheet.lower() in ("", sheet.name.lower())]
+        own = [it for it in areas if it.left <= column <= it.right and body.top <= it.bottom < row]
+        adds_up = _ADDS_UP.search(cell.formula)
+        if adds_up and any(area.top <= body.top for area in own):
+            return True
+        # Under typed figures, SUM(Amounts) and C4+C5 are totals too.
+        if row > body.top and above.get(column) and (len(own) > 1 or (adds_up and (own or not references))):
+            return True
     return False
 
 
 def _require_no_stray_sample(book: TemplateBook, region: Region, row: int) -> None:
-    """A row that is typed like the first sample, but stands outside the samples, would reach every recipient."""
-
-    def kinds(at: int) -> dict[int, bool]:
-        cells = region.sheet.cells(_row(region.body, at))
-        return {column: book.text(cell) is None for _, column, cell in cells if cell.is_constant}
-
-    first = kinds(region.body.top)
-    is_taken = any(table.area.overlaps(_row(region.body, row)) for table in region.sheet.tables)
-    if len(first) > 1 and any(first.values()) and kinds(row) == first and not is_taken:
-        place = f"{region.sheet.name}!{letters(region.body.left)}{row}"
+    """A row that is typed like a sample, but stands outside the samples, would reach every recipient."""
+    sheet, body = region.sheet, region.body
+    typed = book.typed(sheet, row, body.left, body.right)
+    typed = {column: kind for column, kind in typed.items() if not book.has_name(sheet, row, column)}
+    if len(typed) < 2 or not any(typed.values()) or any(it.area.overlaps(_row(body, row)) for it in sheet.tables):
+        return
+    samples = [book.typed(sheet, at, body.left, body.right) for at in region.samples[:_COMPARED_SAMPLES]]
+    if any(samples):
+        # A label with one figure, such as a discount, is no sample with gaps.
+        is_stray = any(typed == each or (len(typed) > 2 and typed.items() <= each.items()) for each in samples)
+    else:  # The samples may start under a blank row.
+        filled = [cell for _, _, cell in sheet.cells(_row(body, row)) if not cell.is_blank]
+        is_stray = len(filled) >= min(len(region.headers), 3)
+    if is_stray:
         raise Unfillable(
-            f"the row at {place} looks like a sample of {region.title}, whose rows end at row {region.body.bottom}; "
-            "delete it, or if it is to stay, make it a table of its own"
+            f"the row at {sheet.address(row, body.left)} looks like a sample of {region.title}, whose rows end at row "
+            f"{body.bottom}; delete it or the blank row or subtotal above it, or if it is to stay, make it a table"
         )
 
 
