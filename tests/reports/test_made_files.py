@@ -1,6 +1,7 @@
 """`files`: a report of what a command has made."""
 
 import sys
+import time
 
 import pytest
 from support.outbox import mails
@@ -125,3 +126,45 @@ def test_a_preview_takes_the_files_that_are_there(project):
     project.cli("preview", "p", *DAY)
     assert next((project.root / "preview").rglob("q1.pptx")).read_text() == "one"
     assert project.files("work") == ["decks/q1.pptx"] and not mails(project)
+
+
+@pytest.mark.parametrize("folder", ["null", "''", "'.'"])
+def test_a_recipient_with_an_empty_value_does_not_get_the_files_of_all(project, folder):
+    project.sql(f"create table people as select 1 as id, {folder}::text as folder, '{A}' as email")
+    keys = ", burst: {by: id, recipients: from people}"
+    prepare(project, {"decks/2/a.pdf": "another's"}, "decks/{{ row.folder }}/**/*.pdf", keys, "{{ row.email }}")
+    assert "comes out empty" in project.run(*DAY, code=1).text
+    assert not mails(project)
+
+
+def test_a_retry_does_not_take_what_a_later_run_made_in_between(project):
+    prepare(project, {"decks/q1.pptx": "first"})
+    text = (project.root / "pipelines/p.yml").read_text().replace("after: make", "after: gate")
+    text = text.replace("make.py]}", "make.py], writes: []}")
+    project.pipeline(f'{text}  gate: {{after: make, command: ["{sys.executable}", gate.py], writes: []}}\n')
+    project.run(*DAY, code=1)
+    project.write("gate.py", "")
+    project.write("wanted.txt", "decks/q1.pptx=second")
+    time.sleep(0.1)
+    project.run(*NEXT)
+    time.sleep(0.1)
+    assert "may be another run's" in project.cli("retry", "p", *DAY, code=1).text
+    assert len(mails(project)) == 1
+
+
+def test_other_files_are_not_taken_for_a_renamed_report(project):
+    prepare(project, {"decks/q1.pptx": "one", "decks/bill.pdf": "two"})
+    project.run(*DAY)
+    text = (project.root / "pipelines/p.yml").read_text()
+    project.pipeline(text.replace("  r:", "  bill:").replace("*.pptx", "*.pdf"))
+    assert "may have been sent before" in project.run(*DAY, code=1).text
+    project.pipeline(text.replace("  r:", "  deck:"))
+    project.run(*DAY)
+    assert len(mails(project)) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_is_refused(project):
+    prepare(project, {}, 'decks/*.pptx", fresh: "false')
+    project.write("work/decks/b\udcff.pptx", "one")
+    assert "is not UTF-8" in project.run(*DAY, code=1).text

@@ -200,3 +200,87 @@ def test_a_preview_shows_what_is_new_and_uses_none_of_it_up(p, smtp):
     assert read_csv(next((p.root / "preview").rglob("r.csv")))[1:] == [["3", "x", "30"]]
     p.run(*day(2))
     assert ids(smtp, A) == [[1, 2], [3]]
+
+
+def test_a_version_that_was_built_before_its_rows_were_counted(p, smtp):
+    p.pipeline(pipeline(keys="name: r"))
+    p.run(*day(1), "--no-send")
+    p.pipeline(pipeline())
+    p.run(*day(1))
+    p.run(*day(2))
+    assert ids(smtp, A) == [[1, 2]]
+
+
+def test_a_version_that_was_built_with_another_key(p, smtp):
+    p.pipeline(pipeline("only_new: true"))
+    p.run(*day(1), "--no-send")
+    p.pipeline(pipeline())
+    p.run(*day(1))
+    p.run(*day(2))
+    assert ids(smtp, A) == [[1, 2]]
+
+
+def test_a_value_of_another_key_does_not_pass_for_sent(p, smtp):
+    p.run(*day(1))
+    p.sql("insert into t values (3, 'x', 1)")
+    p.pipeline(pipeline("only_new: {key: amount}"))
+    p.run(*day(2))
+    assert ids(smtp, A) == [[1, 2], [1, 2, 3]]
+
+
+def test_the_order_of_a_key_does_not_matter(p, smtp):
+    for number, key in enumerate(["[id, shop]", "[SHOP, id]"], 1):
+        p.pipeline(pipeline(f"only_new: {{key: {key}}}"))
+        p.run(*day(number))
+    assert ids(smtp, A) == [[1, 2]]
+
+
+@pytest.mark.parametrize("name", ["p", "q"])
+def test_a_rerun_after_a_rename_calls_for_no_empty_correction(p, smtp, name):
+    p.pipeline(pipeline().replace("skip", "send"))
+    p.run(*day(1))
+    (p.root / "pipelines/p.yml").unlink()
+    p.pipeline(pipeline(task="exceptions").replace("skip", "send"), name=name)
+    assert "has changed" not in p.cli("run", name, *day(1)).text
+    p.cli("send", name, *day(1), "--changed")
+    assert ids(smtp, A) == [[1, 2]]
+
+
+@pytest.mark.parametrize("has_params", [True, False])
+def test_a_removed_twin_of_other_data_hides_no_row(p, smtp, has_params):
+    """It is told from a former name by its params, or by having built the same run."""
+    for name in "pq":
+        p.pipeline(f"params: {{region: {name}}}\n" * has_params + pipeline(), name=name)
+    p.run(*day(1))
+    p.sql("delete from t where id = 2")
+    p.cli("run", "q", *day(2 if has_params else 1))
+    (p.root / "pipelines/p.yml").unlink()
+    add(p, 2, "another")
+    p.cli("run", "q", *day(3))
+    assert ids(smtp, A)[-1] == [2]
+
+
+def test_a_retry_of_what_a_later_run_has_brought_leaves_nothing_waiting(p, smtp):
+    p.pipeline(pipeline(send=f"{{to: {A}}}"))
+    smtp.refusals[A].append("550 mailbox full")
+    p.run(*day(1), code=1)
+    p.run(*day(2))
+    assert "withheld" not in p.cli("retry", "p", *day(1)).text
+    assert ids(smtp, A) == [[1, 2]]
+
+
+def test_a_group_has_a_readable_name(p, smtp):
+    smtp.refusals[B].append("550 mailbox full")
+    p.run(*day(1), code=1)
+    add(p, 3)
+    assert f"{B} (r group 2): sent" in " ".join(p.cli("run", "p", *day(2)).text.split())
+
+
+@pytest.mark.parametrize("only_new", ["true", "false"])
+def test_a_burst_key_that_reads_like_a_group_is_a_key_of_its_own(p, smtp, only_new):
+    p.sql("update t set shop = 'x · group 2' where id = 2")
+    p.sql(f"create table people as select shop, if(id = 1, '{A}', '{B}') as email from t")
+    burst = f"only_new: {only_new}\nburst: {{by: shop, recipients: from people}}"
+    p.pipeline(pipeline(burst, "{to: {query: from people}}"))
+    p.run(*day(1))
+    assert (ids(smtp, A), ids(smtp, B)) == ([[1]], [[2]])

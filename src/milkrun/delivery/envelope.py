@@ -56,9 +56,10 @@ def envelopes_of(
     found: dict[Recipient, Envelope] = {}
     for message in messages:
         addressees = addressees_of(message, open_channel(context, channels, message.channel))
+        only = None if message.only is None else set(message.only)
         for address in addressees.everybody:
             who = Recipient.of(burst_key, message.channel, address.address)
-            if message.only is not None and who.address_hash not in message.only:
+            if only is not None and who.address_hash not in only:
                 continue
             first = found.setdefault(who, Envelope(address, addressees, message))
             if first.message.encryption != message.encryption:

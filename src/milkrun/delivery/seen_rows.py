@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache, partial
 
 from milkrun.config.environment import Environment
 from milkrun.config.model.channels import MailSettings
@@ -10,8 +11,8 @@ from milkrun.delivery.channels.drop import DROP
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
 from milkrun.state.deliveries import Recipient
-from milkrun.state.report_rows import Feed, ReportRows, VersionRows
-from milkrun.state.reports import ReportKey, Version, key_without_group
+from milkrun.state.report_rows import Feed, Person, ReportRows, VersionRows
+from milkrun.state.reports import ReportKey, Version, VersionKey, key_without_group
 
 
 def is_same_channel(environment: Environment, old: str, new: str) -> bool:
@@ -28,25 +29,36 @@ def rows_seen(
     report: ReportKey,
     feeds: Iterable[Feed],
     offered: Mapping[Recipient, VersionRows],
-) -> dict[Recipient, set[str]]:
-    """Those of the rows on offer to each recipient that another run has handed over to them."""
-    people: dict[tuple[str, str], list[Recipient]] = {}
+) -> dict[Recipient, frozenset[str]]:
+    """Those of the rows on offer to each recipient that another run has handed over to them.
+
+    All who have seen the same share one set, or a long list of addresses would multiply time and memory.
+    """
+    people: dict[Person, list[Recipient]] = {}
     wanted: dict[str, set[str]] = {}
     for who, rows in offered.items():
-        people.setdefault((key_without_group(who.burst_key), rows.alias(who)), []).append(who)
+        people.setdefault(rows.person(who), []).append(who)
     for key, rows in {(who.burst_key, id(rows)): rows for who, rows in offered.items()}.items():
         wanted.setdefault(key_without_group(key[0]), set()).update(rows.ids)
-    seen: dict[Recipient, set[str]] = {who: set() for who in offered}
-    for rows, hand_overs in record.handed_over(feeds, but=report):
-        burst_key = key_without_group(hand_overs[0].who.burst_key)
-        in_common = wanted.get(burst_key, set()).intersection(rows.ids)
-        for earlier, diversion in hand_overs if in_common else ():
-            for who in people.get((burst_key, rows.alias(earlier)), ()):
+    # What each earlier version has of the rows on offer, and which of those each recipient got.
+    shares: list[set[str]] = []
+    got: dict[Recipient, list[int]] = {who: [] for who in offered}
+    is_same = cache(partial(is_same_channel, context.resources.environment))
+    for in_common, hand_overs in record.handed_over(feeds, report, wanted):
+        for person, channel, diversion in hand_overs:
+            for who in people.get(person, ()):
                 # What went to an outbox or a tester stops counting once the channel leads elsewhere.
-                counts = diversion in (None, channels.get(who.channel).diversion)
-                if counts and is_same_channel(context.resources.environment, earlier.channel, who.channel):
-                    seen[who] |= in_common
-    return seen
+                if diversion in (None, channels.get(who.channel).diversion) and is_same(channel, who.channel):
+                    got[who].append(len(shares))
+        shares.append(in_common)
+    distinct: dict[frozenset[str], frozenset[str]] = {}
+
+    @cache
+    def united(*positions: int) -> frozenset[str]:
+        ids = frozenset[str]().union(*(shares[at] for at in positions))
+        return distinct.setdefault(ids, ids)
+
+    return {who: united(*positions) for who, positions in got.items()}
 
 
 @contextmanager
@@ -72,10 +84,17 @@ def overtaken(
         exempt = state.deliveries.received(report)
         offered = {who: stored[it.key] for who, it in versions.items() if it.key in stored and who not in exempt}
         seen = rows_seen(context, channels, state.report_rows, report, [feed], offered)
-        lacking = {
-            who: len(set(offered[who].ids) - ids) for who, ids in seen.items() if not ids.isdisjoint(offered[who].ids)
+
+        @cache
+        def lacking(version: VersionKey, has: frozenset[str]) -> int:
+            return sum(each not in has for each in stored[version].ids)
+
+        left = {who: lacking(versions[who].key, has) for who, has in seen.items()}
+        yield {
+            who: _partly_seen(context, rows) if rows else None
+            for who, rows in left.items()
+            if rows < len(offered[who].ids)
         }
-        yield {who: _partly_seen(context, rows) if rows else None for who, rows in lacking.items()}
 
 
 def _partly_seen(context: SendContext, lacking: int) -> str:

@@ -3,17 +3,20 @@
 Who has seen a row is not stored. It follows from the delivery record, so the two cannot disagree.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from milkrun.state.database import Database
 from milkrun.state.deliveries import HANDED_OVER, Diversion, Recipient, diversion_of
-from milkrun.state.reports import OF_REPORT, ReportKey, VersionKey
+from milkrun.state.reports import OF_REPORT, ReportKey, VersionKey, key_without_group
 
-# In hexadecimal digits. A version's ids are stored one after the other.
-ID_LENGTH = 32
+# Hexadecimal digits. A version's ids are stored one after the other.
+_ID = re.compile(".{32}")
+# A burst key, and the hash of an address. It is the same in all runs, whatever the group or the date.
+Person = tuple[str, str]
 
 
 class Feed(NamedTuple):
@@ -27,18 +30,27 @@ class Feed(NamedTuple):
     def of(cls, report: ReportKey) -> "Feed":
         return cls(report.run_key.split("/")[1], report.task, report.item)
 
+    def report_in(self, environment: str, run_id: str) -> ReportKey:
+        return ReportKey(f"{environment}/{self.pipeline}/{run_id}", self.task, self.item)
+
+
+class FeedHistory(NamedTuple):
+    signatures: set[str]
+    run_ids: set[str]
+
 
 class VersionRows(NamedTuple):
     ids: list[str]
     # For an address that changes with the date, as a drop's folder may: by its hash, one that does not.
     aliases: dict[str, str]
 
-    def alias(self, who: Recipient) -> str:
-        return self.aliases.get(who.address_hash, who.address_hash)
+    def person(self, who: Recipient) -> Person:
+        return key_without_group(who.burst_key), self.aliases.get(who.address_hash, who.address_hash)
 
 
 class HandOver(NamedTuple):
-    who: Recipient
+    person: Person
+    channel: str
     diversion: Diversion | None
 
 
@@ -47,14 +59,16 @@ class ReportRows:
         self._database = database
         self._environment = environment
 
-    def add(self, report: ReportKey, signature: str, rows: Mapping[VersionKey, VersionRows]) -> None:
-        """`signature` stands for the report's queries, by which a renamed task is known."""
+    def add(
+        self, report: ReportKey, signature: str, rows: Mapping[VersionKey, VersionRows], sent: Container[VersionKey]
+    ) -> None:
+        """`signature` is that by which a renamed task is known. A `sent` version keeps its rows on record."""
         self._database.execute_many(
             f"DELETE FROM report_rows WHERE {OF_REPORT} AND burst_key = ? AND version = ?",
-            [(*report, *version) for version in rows],
+            [(*report, *version) for version in rows if version not in sent],
         )
         self._database.execute_many(
-            "INSERT INTO report_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO report_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             [
                 (*report, *version, signature, msgspec.json.encode(own.aliases).decode(), "".join(own.ids))
                 for version, own in rows.items()
@@ -64,38 +78,56 @@ class ReportRows:
 
     def of_report(self, report: ReportKey) -> dict[VersionKey, VersionRows]:
         found = self._database.rows(f"SELECT * FROM report_rows WHERE {OF_REPORT}", *report)
-        return {(row["burst_key"], row["version"]): _decoded(row["row_ids"], row["aliases"]) for row in found}
+        return {
+            (row["burst_key"], row["version"]): VersionRows(
+                _ID.findall(row["row_ids"]), msgspec.json.decode(row["aliases"])
+            )
+            for row in found
+        }
 
-    def signatures(self, item: str) -> dict[Feed, set[str]]:
-        query = """SELECT DISTINCT pipeline, task, signature FROM report_rows JOIN runs USING (run_key)
-                   WHERE item = ? AND environment = ?"""
-        found: dict[Feed, set[str]] = {}
-        for row in self._database.rows(query, item, self._environment):
-            found.setdefault(Feed(row["pipeline"], row["task"], item), set()).add(row["signature"])
+    def histories(self, item: str) -> dict[Feed, FeedHistory]:
+        query = "SELECT DISTINCT task, signature, run_key FROM report_rows WHERE item = ?"
+        found: dict[Feed, FeedHistory] = {}
+        for row in self._database.rows(query, item):
+            environment, pipeline, run_id = row["run_key"].split("/")
+            if environment == self._environment:
+                history = found.setdefault(Feed(pipeline, row["task"], item), FeedHistory(set(), set()))
+                history.signatures.add(row["signature"])
+                history.run_ids.add(run_id)
         return found
 
-    def handed_over(self, feeds: Iterable[Feed], but: ReportKey) -> Iterator[tuple[VersionRows, list[HandOver]]]:
-        """Each version that somebody has, or may have. Only one run's are held at a time."""
-        joined = " UNION ".join(
-            f"""SELECT run_key, burst_key, version, channel, address_hash, {table}.detail
-                FROM report_rows JOIN runs USING (run_key) JOIN {table} USING (run_key, task, item, burst_key, version)
-                WHERE environment = ? AND pipeline = ? AND task = ? AND item = ? AND {table}.status IN {HANDED_OVER}"""
+    def handed_over(
+        self, feeds: Iterable[Feed], but: ReportKey, wanted: Mapping[str, set[str]]
+    ) -> Iterator[tuple[set[str], list[HandOver]]]:
+        """Of each version that somebody has or may have: those of its rows that are `wanted` for its burst key.
+
+        Only one run's are held at a time, and its deliveries are read only if it has such rows.
+        """
+        runs = """SELECT run_key FROM runs WHERE environment = ? AND pipeline = ? AND EXISTS (
+                      SELECT 1 FROM report_rows WHERE report_rows.run_key = runs.run_key AND task = ? AND item = ?)"""
+        for feed in feeds:
+            for run in self._database.rows(runs, self._environment, *feed):
+                if (report := ReportKey(run["run_key"], feed.task, feed.item)) != but:
+                    yield from self._handed_over_by(report, wanted)
+
+    def _handed_over_by(
+        self, report: ReportKey, wanted: Mapping[str, set[str]]
+    ) -> Iterator[tuple[set[str], list[HandOver]]]:
+        found: dict[VersionKey, tuple[set[str], dict[str, str], list[HandOver]]] = {}
+        query = f"SELECT burst_key, version, aliases, row_ids FROM report_rows WHERE {OF_REPORT}"
+        for key, number, aliases, ids in map(dict.values, self._database.rows(query, *report)):
+            if in_common := wanted.get(key_without_group(key), set()).intersection(_ID.findall(ids)):
+                found[key, number] = in_common, msgspec.json.decode(aliases), []
+        if not found:
+            return
+        query = " UNION ".join(
+            f"""SELECT burst_key, version, channel, address_hash, detail FROM {table}
+                WHERE {OF_REPORT} AND status IN {HANDED_OVER}"""
             for table in ("deliveries", "delivery_attempts")
         )
-        for feed in feeds:
-            by_run: dict[str, dict[VersionKey, list[HandOver]]] = {}
-            for row in self._database.rows(joined, *(self._environment, *feed) * 2):
-                who = Recipient(row["burst_key"], row["channel"], row["address_hash"])
-                versions = by_run.setdefault(row["run_key"], {})
-                versions.setdefault((who.burst_key, row["version"]), []).append(
-                    HandOver(who, diversion_of(row["detail"]))
-                )
-            for run_key, versions in by_run.items():
-                if (report := ReportKey(run_key, feed.task, feed.item)) != but:
-                    yield from (
-                        (rows, versions[key]) for key, rows in self.of_report(report).items() if key in versions
-                    )
-
-
-def _decoded(ids: str, aliases: str) -> VersionRows:
-    return VersionRows([ids[at : at + ID_LENGTH] for at in range(0, len(ids), ID_LENGTH)], msgspec.json.decode(aliases))
+        for key, number, channel, address, detail in map(dict.values, self._database.rows(query, *report, *report)):
+            if version := found.get((key, number)):
+                _, aliases, hand_overs = version
+                person = key_without_group(key), aliases.get(address, address)
+                hand_overs.append(HandOver(person, channel, diversion_of(detail)))
+        yield from ((in_common, hand_overs) for in_common, _, hand_overs in found.values() if hand_overs)

@@ -1,6 +1,7 @@
 """The record of reports: each build, the versions that it made, their messages, and who owns each path."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -16,11 +17,23 @@ from milkrun.state.excerpts import Excerpt
 
 OF_REPORT = "run_key = ? AND task = ? AND item = ?"
 # Where `only_new` gives the recipients of one burst key different rows, each further group gets a key of its own.
-GROUP = " · group "
+# People read it as "north · group 2". The no-break space tells it from a burst key that reads the same.
+_GROUP = "group\N{NO-BREAK SPACE}"
+_IN_A_GROUP = re.compile(rf"(?:(.*) · )?{_GROUP}([0-9]+)", re.DOTALL)
+
+
+def group_key(key: str, number: int) -> str:
+    return key if number == 1 else " · ".join(filter(None, [key, f"{_GROUP}{number}"]))
+
+
+def split_group(key: str) -> tuple[str, int]:
+    """The burst key, and the number of the group."""
+    found = _IN_A_GROUP.fullmatch(key) if _GROUP in key else None
+    return (found[1] or "", int(found[2])) if found else (key, 1)
 
 
 def key_without_group(key: str) -> str:
-    return key.rpartition(GROUP)[0] if GROUP in key else key
+    return split_group(key)[0]
 
 
 class ReportKey(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 from milkrun.config.model.report import Burst
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count, some
+from milkrun.state.reports import key_without_group
 from milkrun.tasks.context import TaskContext
 from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.remote import UNTYPED, with_own_names
@@ -33,6 +34,8 @@ class Recipients:
         if len(rows) > MAX_RECIPIENTS:
             raise MilkrunError(f"the query of recipients gives more than {MAX_RECIPIENTS:,} rows; narrow it")
         for (*_, key), row in zip(rows, Rows(columns[:-1], [row[:-1] for row in rows]).dicts(), strict=True):
+            if key is not None and key_without_group(key) != key:
+                raise MilkrunError(f'the {burst.by} "{key}" is spelt as milkrun spells a group; burst by an id')
             if key is not None:
                 self.by_key.setdefault(key, []).append(row)
             elif burst.unmatched == "fail":

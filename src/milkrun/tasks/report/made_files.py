@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import partial
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -33,6 +33,8 @@ from milkrun.warehouses.base import LocalRows
 
 # In seconds: how far a file's time may be from this machine's clock, in a folder and on a server.
 _FOLDER_SLACK, _SERVER_SLACK = 0.05, 120
+# How Python reads such a byte of a file's name.
+_NO_UTF8 = re.compile("[\\ud800-\\udfff]")
 
 
 class _Copy(NamedTuple):
@@ -50,19 +52,24 @@ class MadeFiles(Format):
         self._context, self._spec = replace(context, resources=context.resources.real), report.files
         self._copies: dict[str, list[_Copy]] = {}
         self.warnings: list[str] = []
+        # In place of a query: by it a renamed report is told from another.
+        self.origin = f"-- files on {self._spec.stage}: {self._spec.pattern}"
 
     def collect(self, covers: Covers, scratch: Path) -> None:
         context, spec, burst = self._context, self._spec, self._report.burst
         of_all = self._with_any_recipient() if burst else spec.pattern
         selection = FileSelection(context, Files(stage=spec.stage, pattern=of_all))
         sources = selection.sources()
+        if garbled := [ascii(each.file.path) for each in sources if _NO_UTF8.search(each.file.path)]:
+            raise MilkrunError(f"a file's name is not UTF-8, so no message can carry it; rename {some(garbled)}")
         self._refuse_leftovers(sources, is_dated(context, of_all))
         by_key = self._by_key(sources, covers) if burst else {EVERYBODY: sources}
         if self._report.if_empty != "skip" and (lacking := [key for key, own in by_key.items() if not own]):
             whose = f" for the {burst.by} {quoted(lacking)}" if burst else ""
+            pattern = spec.pattern if burst else selection.text
             raise MilkrunError(
-                f'no file in {context.stage(spec.stage).location()} matches "{spec.pattern if burst else selection.text}"'
-                f'{whose}. Nothing was sent; make the file, or set "if_empty: skip"'
+                f'no file in {context.stage(spec.stage).location()} matches "{pattern}"{whose}. '
+                'Nothing was sent; make the file, or set "if_empty: skip"'
             )
         owned = {source.file.path for own in by_key.values() for source in own}
         if burst and (strays := [each.file.path for each in sources if each.file.path not in owned]):
@@ -97,11 +104,7 @@ class MadeFiles(Format):
         paths, owners = sorted(by_path), dict[str, str]()
         by_key: dict[str, list[Source]] = {}
         for key, rows in covers.rows.items():
-            # A value stays text, also if it holds a * or a [.
-            escaped = (
-                {name: glob.escape(it) if isinstance(it, str) else it for name, it in row.items()} for row in rows
-            )
-            patterns = {stage_path(render_text(self._spec.pattern, self._context.scope_for(row))) for row in escaped}
+            patterns = {self._pattern_of(key, row) for row in rows}
             if len(patterns) > 1:
                 raise MilkrunError(f'the recipients of "{key}" share files, but "pattern" differs between them')
             by_key[key] = [by_path[path] for path in _matching(paths, patterns.pop())]
@@ -113,6 +116,18 @@ class MadeFiles(Format):
                     )
         return by_key
 
+    def _pattern_of(self, key: str, row: dict[str, Any]) -> str:
+        # A value stays text, also if it holds a * or a [.
+        escaped = {name: glob.escape(it) if isinstance(it, str) else it for name, it in row.items()}
+        template = self._spec.pattern
+        pattern = render_text(template, self._context.scope_for(escaped))
+        # They would get what lies one folder up, which may be everybody's.
+        if _empty_steps(pattern) > _empty_steps(template):
+            raise MilkrunError(
+                f'a part of "pattern" comes out empty for "{key}" ("{pattern}"). Nothing was sent; fill in the value'
+            )
+        return stage_path(pattern)
+
     def _refuse_leftovers(self, sources: list[Source], has_date: bool) -> None:
         """A name that serves every run may still hold what another run made."""
         context, pipeline = self._context, self._context.pipeline
@@ -120,12 +135,18 @@ class MadeFiles(Format):
         makers = {name for name in above if pipeline and pipeline.tasks[name].kind in ("command", "python")}
         if not makers or not (self._spec.fresh if self._spec.fresh is not None else not has_date):
             return
-        records = [each for each in context.resources.state.runs.tasks(context.run.key) if each.task in makers]
-        starts = [each.started_at.timestamp() for each in records if each.started_at]
-        ends = [each.ended_at.timestamp() for each in records if each.ended_at]
+        runs, run_key = context.resources.state.runs, context.run.key
+        records = [each for each in runs.tasks(run_key) if each.task in makers]
+        records += (row for name in makers for row in runs.items(run_key, name))
         slack = _FOLDER_SLACK if isinstance(context.stage(self._spec.stage), FolderStage) else _SERVER_SLACK
+        # Each by itself, since other runs may have worked between a first attempt and a retry.
+        spans = [
+            (each.started_at.timestamp() - slack, each.ended_at.timestamp() + slack)
+            for each in records
+            if each.started_at and each.ended_at
+        ]
         for source in sources:
-            if not (starts and ends and min(starts) - slack <= source.file.modified <= max(ends) + slack):
+            if not any(start <= source.file.modified <= end for start, end in spans):
                 written = short_time(datetime.fromtimestamp(source.file.modified, context.run.zone), context.run.zone)
                 raise MilkrunError(
                     f"{source.location} was written at {written}, and not by {some(sorted(makers))} in this run, so it "
@@ -147,13 +168,19 @@ def _itself(copy: Path, free_path: Path, password: str | None) -> Path:
     return copy
 
 
+def _empty_steps(path: str) -> int:
+    return sum(step in ("", ".") for step in re.split(r"[/\\]", path))
+
+
 def _matching(paths: list[str], pattern: str) -> Iterator[str]:
     """`paths` are sorted, so only those that start like the pattern are tried."""
     start, parts = re.split(r"[*?[]|\.[^/]*$", pattern)[0], with_small_ending(pattern).split("/")
     candidates = takewhile(
         lambda path: path.startswith(start), map(paths.__getitem__, range(bisect_left(paths, start), len(paths)))
     )
-    return (path for path in candidates if fits(with_small_ending(path).split("/"), parts))
+    # Where a wildcard comes first that is all of them, and looking for a piece of text is far quicker than `fits`.
+    piece = max(re.split(r"\[.*\]|[*?]+/?|\..*", pattern), key=len)
+    return (path for path in candidates if piece in path and fits(with_small_ending(path).split("/"), parts))
 
 
 def _copied(source: Source, path: Path) -> _Copy:

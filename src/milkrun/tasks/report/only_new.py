@@ -19,8 +19,8 @@ from milkrun.delivery.envelope import envelopes_of
 from milkrun.delivery.recipients import disregard_diverted
 from milkrun.delivery.seen_rows import is_same_channel, rows_seen
 from milkrun.state.deliveries import Recipient
-from milkrun.state.report_rows import Feed, VersionRows
-from milkrun.state.reports import GROUP, ReportKey, key_without_group
+from milkrun.state.report_rows import Feed, FeedHistory, VersionRows
+from milkrun.state.reports import ReportKey, group_key, key_without_group
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.addressing import Addressing, addressed
 from milkrun.tasks.report.build import SheetRows
@@ -44,9 +44,14 @@ class NewRows:
         self._report, self._key = report, ReportKey(context.run.key, context.name, context.item)
         self._sending, self._state = send_context(context), context.resources.state
         queries = [sheet.query for sheet in report.all_sheets.values()]
-        self.signature = hashlib.sha256(to_json([queries, report.row_key]).encode()).hexdigest()[:32]
+        # The same query gives other rows in another warehouse, or with other params.
+        source = [queries, context.task.queried_warehouse, context.pipeline and context.pipeline.spec.params]
+        self._row_key = sorted(report.row_key, key=str.lower)
+        self.signature = hashlib.sha256(to_json([*source, self._row_key]).encode()).hexdigest()[:32]
         # By group.
         self.rows: dict[str, VersionRows] = {}
+        # The groups that have all their rows from other runs.
+        self.caught_up: set[str] = set()
 
     def narrowed(self, to_open: Sequence[AbstractContextManager[SheetRows]], tables: ExitStack) -> list[SheetRows]:
         """The sheets with each group's rows under its key. They last as long as `tables`."""
@@ -71,13 +76,15 @@ class NewRows:
         ]
 
     def _ids(self, sheet: SheetRows, table: str, label: str) -> _Ids:
-        view, key = sheet.view, self._report.row_key
+        view, key = sheet.view, self._row_key
         positions = [view.position(name) for name in key] or list(range(len(view.columns)))
         texts = ", ".join(_identity(f"c{view.order[at]}", view.all_columns[at]) for at in positions)
         # With no key, equal rows are told apart by counting them.
         repeat = "1" if key else "row_number() OVER (PARTITION BY _burst_key, texts ORDER BY position)"
         rows = f"SELECT _burst_key, CAST(to_json([{texts}]) AS TEXT) AS texts, rowid AS position FROM {table}"
-        identity = f"md5(concat_ws(' ', {repeat}, texts, {DUCKDB.literal(label)}))"
+        # With the key's names, or after a change of key the order 7 would pass for the shipment 7.
+        kind = to_json([label, *map(str.lower, key)])
+        identity = f"md5(concat_ws(' ', {repeat}, texts, {DUCKDB.literal(kind)}))"
         query = f"SELECT _burst_key, {identity}, position FROM ({rows})"
         found: _Ids = {}
         repeated = None
@@ -97,18 +104,18 @@ class NewRows:
     def _form_groups(self, ids: dict[str, list[str]]) -> None:
         offered: dict[Recipient, VersionRows] = {}
         for key, own in ids.items():
-            if GROUP in key:
-                raise MilkrunError(f'with "only_new" a burst key cannot hold "{GROUP}", as "{key}" does; use an id')
             named = envelopes_of(self._sending, self._channels, key, self._addressing.messages(key))
             offered |= dict.fromkeys(named, VersionRows(own, dict(self._aliases(key))))
         record = self._context.resources.real.state.report_rows
-        seen = rows_seen(self._sending, self._channels, record, self._key, self._feeds(), offered)
+        own_feed, *former = self._feeds()
+        self._take_over(former)
+        seen = rows_seen(self._sending, self._channels, record, self._key, [own_feed, *former], offered)
         groups, lacking = self._served_groups(offered)
         waiting: dict[tuple[str, frozenset[str]], set[Recipient]] = {}
         for who in offered:
             if who in lacking:
-                waiting.setdefault((who.burst_key, frozenset(seen[who])), set()).add(who)
-        left_out = {group: frozenset().union(*(seen[who] for who in own)) for group, own in groups.items()}
+                waiting.setdefault((who.burst_key, seen[who]), set()).add(who)
+        left_out = {group: frozenset().union(*{seen[who] for who in own}) for group, own in groups.items()}
         # By group, the latest version that was handed over. No other group may take its key.
         received = self._state.deliveries.received(self._key).items()
         taken = dict(sorted((who.burst_key, numbers[-1]) for who, numbers in received))
@@ -120,12 +127,19 @@ class NewRows:
             if stored.get((group, taken[group]), set()) == set(ids[key := key_without_group(group)]) - has
         }
         for (key, has), members in waiting.items():
-            names = (f"{key}{GROUP}{number}" if number > 1 else key for number in count(1))
+            names = (group_key(key, number) for number in count(1))
             group = alike.get((key, has))
             group = next(name for name in names if name not in groups and name not in taken) if group is None else group
             groups.setdefault(group, set()).update(members)
             left_out[group] = has
         self._hand_out(ids, offered, groups, left_out)
+
+    def _take_over(self, former: list[Feed]) -> None:
+        """What this run built under a former name is its own. As another run's, it would leave this one empty."""
+        state, run = self._state, self._context.run
+        for report in (feed.report_in(run.environment, run.id) for feed in former):
+            if state.reports.versions(report) and not state.reports.versions(self._key):
+                state.renames.move_report(report, self._key)
 
     def _served_groups(self, offered: dict[Recipient, VersionRows]) -> tuple[dict[str, set[Recipient]], set[Recipient]]:
         """Whoever has this run's report stays in their group, as the record knows them by its key. Also the others."""
@@ -155,12 +169,14 @@ class NewRows:
         rows_by_key = dict(self._covers.rows)
         for key in {key_without_group(group) for group in groups} - groups.keys():
             del self._covers.rows[key]
-        split = {key_without_group(group) for group in groups if GROUP in group}
+        split = {key_without_group(group) for group in groups if group not in ids}
         for group, members in groups.items():
             key = key_without_group(group)
             self._covers.rows[group] = rows_by_key[key]
             aliases = offered[next(iter(members))].aliases
             self.rows[group] = VersionRows([each for each in ids[key] if each not in left_out[group]], aliases)
+            if ids[key] and not self.rows[group].ids:
+                self.caught_up.add(group)
             if key in split:
                 self._addressing.members[group] = members
 
@@ -200,18 +216,21 @@ class NewRows:
     def _feeds(self) -> list[Feed]:
         """This task's, and those of tasks that had the same queries and are gone, as after a rename."""
         own, pipeline = Feed.of(self._key), self._context.pipeline
-        signatures = self._context.resources.real.state.report_rows.signatures(own.item)
-        feeds, known = [own], {self.signature, *signatures.pop(own, ())}
-        present = pipeline_files(self._context.resources.environment.root) if signatures else {}
+        others = self._context.resources.real.state.report_rows.histories(own.item)
+        signatures, run_ids = others.pop(own, FeedHistory(set(), set()))
+        feeds, known = [own], {self.signature, *signatures}
+        # One that has built the same run stood beside this one, and its rows may have been others.
+        others = {feed: its for feed, its in others.items() if its.run_ids.isdisjoint(run_ids)}
+        present = pipeline_files(self._context.resources.environment.root) if others else {}
 
         def is_gone(feed: Feed) -> bool:
             if feed.pipeline == own.pipeline:
                 return bool(pipeline and feed.task not in pipeline.tasks)
             return feed.pipeline not in present
 
-        while former := [feed for feed, its in signatures.items() if its & known and is_gone(feed)]:
+        while former := [feed for feed, its in others.items() if its.signatures & known and is_gone(feed)]:
             feeds += former
-            known = known.union(*map(signatures.pop, former))
+            known = known.union(*(others.pop(feed).signatures for feed in former))
         return feeds
 
 

@@ -19,7 +19,7 @@ from milkrun.core.text import to_json
 from milkrun.delivery.message import sha256_of
 from milkrun.delivery.render.chart_data import first_points
 from milkrun.state.excerpts import CHART_POINTS, Excerpt
-from milkrun.state.reports import GROUP, Build, PathClaim, ReportFile, StoredReport, Version, key_without_group
+from milkrun.state.reports import Build, PathClaim, ReportFile, StoredReport, Version, split_group
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.writers.base import BuiltSheet, Format, PlannedFile
 
@@ -58,9 +58,9 @@ class FilePaths:
     def _in_folder(
         self, burst_key: str, words: list[str], version: int, part: int | None, ending: str, subfolder: str = ""
     ) -> str:
-        burst, key = self._report.burst, key_without_group(burst_key)
+        burst, (key, group) = self._report.burst, split_group(burst_key)
         folders = [self._folder, f"{_safe(burst.by)}={encode_key(key)}" if burst else "", _safe(subfolder)]
-        folders.append(burst_key.removeprefix(key).replace(GROUP, "group="))
+        folders.append(f"group={group}" if group > 1 else "")
         words = [*words, f"v{version}" if version > 1 else "", f"{part:03}" if part else ""]
         return "/".join([*filter(None, folders), _safe("_".join(filter(None, words)) + ending)])
 

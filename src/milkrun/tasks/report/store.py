@@ -86,14 +86,22 @@ class ReportStore:
             build.upstream = records.add_upstream(upstream_of(self._context))
             records.add_build(self._key, build, published.made, published.replaced)
             records.add_messages(self._key, build.number, messages)
+            emptied = self.emptied
             if new_rows := self._built.new_rows:
-                rows = {it.key: new_rows.rows[it.burst_key] for it in published.made if it.burst_key in new_rows.rows}
-                self._state.report_rows.add(self._key, new_rows.signature, rows)
+                self._record_rows(new_rows, published)
+                emptied = [key for key in emptied if key not in new_rows.caught_up]
             stored = records.get(self._key)
             listed = RecipientList(self._sending, self._channels, stored)
-            listed.update_record(selection_of(self._context), self.emptied)
+            listed.update_record(selection_of(self._context), set(emptied))
         publisher.remove_stale(stored)
         return listed
+
+    def _record_rows(self, new_rows: NewRows, published: Published) -> None:
+        """Also of a version that is kept, which may have been built without `only_new` or with another key."""
+        received = self._state.deliveries.received(self._key)
+        sent = {(who.burst_key, number) for who, numbers in received.items() for number in numbers}
+        rows = {version.key: new_rows.rows[key] for key, version in published.current.items() if key in new_rows.rows}
+        self._state.report_rows.add(self._key, new_rows.signature, rows, sent)
 
     def _new_build(self) -> Build:
         sheets, queries, recipients, *_ = self._built

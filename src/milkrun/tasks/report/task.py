@@ -130,7 +130,7 @@ def _query(
 
         files = MadeFiles(context, report, setting)
         files.collect(covers, scratch)
-        return Built([], {}, recipients, covers, addressing, files, warnings=files.warnings)
+        return Built([], {"": files.origin}, recipients, covers, addressing, files, warnings=files.warnings)
     assert warehouse
     form = format_for(_with_bom_decided(context, report), setting)
     builder = SheetBuilder(context, report, form, scratch, values)
