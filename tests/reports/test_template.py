@@ -191,6 +191,22 @@ def test_a_header_alone_is_enough_and_dates_get_a_format(project):
     assert found[2:] == [(None, datetime(2024, 2, 29), pytest.approx(0.123456789))] * 2
 
 
+@pytest.mark.parametrize(("width", "expected"), [(None, [None, 12, None]), (5, [5, 12, 5]), (30, [30, 30, 30])])
+def test_a_column_that_gets_a_date_format_is_wide_enough_for_it(project, width, expected):
+    def draw(book, sheet):
+        sheet.write("B1", "Day")
+        if width:
+            sheet.set_column("A:C", width)
+
+    book = filled(project, drawn(draw), {"Data": "select date '2024-02-29' as day"})
+    widths = {
+        at: int(it.width)
+        for it in openpyxl.load_workbook(book)["Data"].column_dimensions.values()
+        for at in range(it.min, it.max + 1)
+    }
+    assert [widths.get(at) for at in (1, 2, 3)] == expected and schema_errors(book) == []
+
+
 def test_shared_and_array_formulas_filters_and_prefixes_as_other_programs_write_them(project):
     cells = [
         '<c t="inlineStr"><is><t>Name</t></is></c><c t="str"><v>Amount</v></c><c t="str"><v>Twice</v></c>',

@@ -98,6 +98,11 @@ def test_rows_that_no_query_replaces_stop_a_burst_and_no_other_report(project, o
     assert values(filled(project, template, sales(1)), "Other") == options["other"]
 
 
+def test_a_sample_far_under_a_named_range_stops_a_burst(project):
+    template = typed([HEADER, SAMPLE, [], [], SAMPLE], names={"Data": "Data!$A$1:$D$2"})
+    assert "no query replaces the rows from Data!A5" in refusal(project, template, BURST)
+
+
 def test_a_named_cell_with_no_value_stops_a_burst(project):
     template = typed([HEADER, SAMPLE], [["For", "SAMPLE Ltd"]], {"partner": "Other!$B$1"})
     assert 'no value replaces what is typed in "partner", at Other!B1' in refusal(project, template, BURST)

@@ -64,8 +64,9 @@ class RegionRows:
         for column, looks in zip(columns, _styles(region, columns), strict=True):
             contents: list[list[RowPiece]] = [_EMPTY] * 3
             if column in placement.sources:
-                looks = [styles.showing(each, placement.sources[column][1].type) for each in looks]
-                contents = [[QueryCell(list(placement.sources).index(column))]] * 2 + [_EMPTY]
+                looks = [styles.showing(each, placement.sources[column][1].type, sheet, column) for each in looks]
+                cell: list[RowPiece] = [QueryCell(list(placement.sources).index(column))]
+                contents = [cell, cell, _EMPTY]
             elif column in region.headers and (calculated := self._calculated(column)):
                 # With no rows, the closing balance is the opening one.
                 contents = [*calculated, calculated[0] if _is_balance(region, column) else _EMPTY]

@@ -50,7 +50,7 @@ class Follower:
         """With holes. `home` is the sheet that a reference means if it names none."""
         self.require_followable(text, home, where, purpose)
         pieces = split_formula(text)
-        result = []
+        result: list[str] = []
         for at, piece in enumerate(pieces):
             if isinstance(piece, CellReference):
                 is_summed = _OF_MANY.search(str(pieces[at - 1])) and str(pieces[at + 1]).startswith(")")

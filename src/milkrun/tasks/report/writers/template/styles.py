@@ -4,7 +4,7 @@ import copy
 
 from lxml import etree
 
-from milkrun.tasks.report.writers.template.book import TemplateBook
+from milkrun.tasks.report.writers.template.book import TemplateBook, TemplateSheet
 from milkrun.tasks.report.writers.template.package import MAIN, child, ensure_child, every
 from milkrun.tasks.report.writers.xlsx_cells import default_format
 from milkrun.warehouses.types import ColumnType
@@ -31,10 +31,11 @@ class CellStyles:
     def is_for_text(self, style: int) -> bool:
         return self._code(style) == "@"
 
-    def showing(self, style: int, column_type: ColumnType) -> int:
+    def showing(self, style: int, column_type: ColumnType, sheet: TemplateSheet, column: int) -> int:
         if column_type.kind not in _MOMENTS or self._code(style) not in ("general", "@"):
             return style
         code = default_format(column_type) or ""
+        _widen(sheet, column, len(code) + 2)
         if (style, code) not in self._added:
             added = copy.deepcopy(self._styles[style])
             added.attrib.update({"numFmtId": str(self._add_format(code)), "applyNumberFormat": "1"})
@@ -50,3 +51,18 @@ class CellStyles:
         etree.SubElement(formats, f"{{{MAIN}}}numFmt", numFmtId=str(number), formatCode=code)
         formats.set("count", str(len(formats)))
         return number
+
+
+def _widen(sheet: TemplateSheet, column: int, width: int) -> None:
+    """A date that does not fit shows as ###. One element may stand for a run of columns, which is then cut up."""
+    holder = ensure_child(sheet.root, "cols", after=("sheetPr", "dimension", "sheetViews", "sheetFormatPr"))
+    own = next((each for each in holder if int(each.get("min")) <= column <= int(each.get("max"))), None)
+    if own is None:
+        own = etree.SubElement(holder, f"{{{MAIN}}}col", min=str(column), max=str(column))
+    usual = next((each.get("defaultColWidth", 0) for each in every(sheet.root, "sheetFormatPr")), 0)
+    for first, last in ((int(own.get("min")), column - 1), (column + 1, int(own.get("max")))):
+        if first <= last:
+            etree.SubElement(holder, own.tag, {**own.attrib, "min": str(first), "max": str(last)})
+    wide = max(width, float(own.get("width", usual)))
+    own.attrib.update({"min": str(column), "max": str(column), "width": f"{wide:g}", "customWidth": "1"})
+    holder[:] = sorted(holder, key=lambda each: int(each.get("min")))

@@ -33,12 +33,13 @@ def require_no_unfilled_rows(book: TemplateBook, sheet: TemplateSheet, regions: 
     for table in sheet.tables:
         if any(table.body.holds(*place) for place in typed):
             raise Unfillable(f'no query replaces the rows of the table "{table.name}", so {advice}')
+    samples = [book.typed(sheet, it.body.top, it.body.left, it.body.right) for it in regions if it.sheet is sheet]
     for row, columns in sheet.runs():
         above, own, under = (
             {at: typed[it, at] for at in columns if (it, at) in typed} for it in range(row - 1, row + 2)
         )
         has_header = len(own) > 2 and all(above.get(column) is False for column in own)
-        if len(own) > 1 and any(own.values()) and (has_header or own == under):
+        if len(own) > 1 and any(own.values()) and (has_header or own in (under, *samples)):
             raise Unfillable(f"no query replaces the rows from {sheet.address(row, columns[0])}, so {advice}")
 
 

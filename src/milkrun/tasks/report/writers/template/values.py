@@ -41,7 +41,7 @@ def open_cells(book: TemplateBook, figure: Figure, regions: Sequence[Region], st
             raise Unfillable(f"{where}, which is a table's header or a sample row; move it, or rename the value")
         if figure.kind == "text" and cell.is_constant and cell.kind == "n" and not styles.is_for_text(cell.style):
             raise Unfillable(f"{where}, which has a number, but the value is text; cast it, or type text in the cell")
-        style = styles.showing(cell.style, ColumnType(figure.kind))  # type: ignore[arg-type]
+        style = styles.showing(cell.style, ColumnType(figure.kind), sheet, column)  # type: ignore[arg-type]
         cell.clear()
         cell.hole = f' s="{style}"{holes.add(_value(name))}'
         sheet.rows.setdefault(row, {})[column] = cell
