@@ -71,7 +71,7 @@ def test_a_total_is_known_however_it_names_its_rows(project, total, expected):
 def test_a_label_with_a_figure_under_the_rows_is_no_sample(project):
     rows = [HEADER, SAMPLE, [], ["Discount", None, 5], ["Budget", "all", 7654, 2]]
     book = filled(
-        project, typed(rows, names={"cap": "Data!$C$5", "fee": "Data!$D$5"}), sales(2), "values: select 9 cap"
+        project, typed(rows, names={"cap": "Data!$C$5", "shared_fee": "Data!$D$5"}), sales(2), "values: select 9 cap"
     )
     assert values(book)[4:] == [["Discount", None, 5, None], ["Budget", "all", 9, 2]]
 
@@ -101,6 +101,11 @@ def test_rows_that_no_query_replaces_stop_a_burst_and_no_other_report(project, o
 def test_a_sample_far_under_a_named_range_stops_a_burst(project):
     template = typed([HEADER, SAMPLE, [], [], SAMPLE], names={"Data": "Data!$A$1:$D$2"})
     assert "no query replaces the rows from Data!A5" in refusal(project, template, BURST)
+
+
+def test_a_named_figure_with_no_value_stops_any_report(project):
+    template = typed([HEADER, SAMPLE], [["Claimed", 44444]], {"claimed": "Other!$B$1"})
+    assert 'no value replaces what is typed in "claimed", at Other!B1' in refusal(project, template)
 
 
 def test_a_named_cell_with_no_value_stops_a_burst(project):

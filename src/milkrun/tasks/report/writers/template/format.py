@@ -121,11 +121,11 @@ class TemplateFormat(Format):
                 self._require_used(self.setting.cover(key).values, sheets)
                 placements = list(self._placements.values())
                 figures = self._figures(key)
+                regions = [each.region for each in placements]
                 if self._report.burst:
-                    regions = [each.region for each in placements]
                     for sheet in self._book.sheets.values():
                         require_no_unfilled_rows(self._book, sheet, regions)
-                    require_no_unfilled_names(self._book, regions, figures)
+                require_no_unfilled_names(self._book, regions, figures, is_burst=bool(self._report.burst))
                 self._blank = BlankWorkbook(self._book, placements, figures, self._report)
             return self._blank
 

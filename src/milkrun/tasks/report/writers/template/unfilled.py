@@ -1,4 +1,4 @@
-"""In a burst, what no query replaces reaches every recipient. Rows and named cells must be marked for that.
+"""What no query replaces reaches every recipient. Rows and named cells must be marked for that.
 
 A forgotten table of samples and a table of rates look alike, so only the template's author can tell them apart.
 """
@@ -15,7 +15,7 @@ from milkrun.tasks.report.writers.template.values import named_cells
 
 _SHARED = "shared_"
 _ADVICE = (
-    "every recipient of the burst would get {what}; {fill}, delete {what}, or if all may see {what}, "
+    "every recipient would get {what}; {fill}, delete {what}, or if all may see {what}, "
     f'select the cells in Excel and give them a name that starts with "{_SHARED}"'
 )
 
@@ -43,15 +43,18 @@ def require_no_unfilled_rows(book: TemplateBook, sheet: TemplateSheet, regions: 
             raise Unfillable(f"no query replaces the rows from {sheet.address(row, columns[0])}, so {advice}")
 
 
-def require_no_unfilled_names(book: TemplateBook, regions: Sequence[Region], values: Sequence[Figure]) -> None:
-    """A name that no formula uses is there to be filled."""
+def require_no_unfilled_names(
+    book: TemplateBook, regions: Sequence[Region], values: Sequence[Figure], *, is_burst: bool
+) -> None:
+    """A name that no formula uses is there to be filled. A sample figure misleads also where it is no leak."""
     filled = [(each.sheet, each.area) for each in regions]
     filled += [place for each in values for place in named_cells(book, each.name)]
     for (title, row, column), name in book.cell_names.items():
         sheet = book.sheets[title.lower()]
         settled = [*_shared(book, sheet), *(area for own, area in filled if own is sheet)]
-        is_typed = sheet.cell(row, column).is_constant and not any(area.holds(row, column) for area in settled)
-        if is_typed and not book.user_of(name):
+        cell = sheet.cell(row, column)
+        is_typed = cell.is_constant and not any(area.holds(row, column) for area in settled)
+        if is_typed and (is_burst or book.text(cell) is None) and not book.user_of(name):
             advice = _ADVICE.format(what="it", fill='select a column of that name under "values"')
             raise Unfillable(
                 f'no value replaces what is typed in "{name}", at {sheet.address(row, column)}, so {advice}'
