@@ -3,6 +3,7 @@ import shlex
 import pytest
 from support.approval import ANN, BASE, BOB, CFO, DAY, OWNER, Office, days_later
 from support.mail import attachments
+from support.project import eventually
 
 import milkrun
 from milkrun.delivery import approval_request
@@ -423,3 +424,101 @@ def test_the_python_api_approves_and_rejects(office, project):
 def test_validate_finds_what_is_wrong_with_it(office, project, keys, complaint):
     office.pipeline(**keys)
     assert complaint in project.cli("validate", code=2).text
+
+
+@pytest.mark.parametrize("others", [None, MARK])
+def test_an_approved_report_that_bounces_fails_its_run_and_the_owner_hears_why(office, project, smtp, others):
+    office.pipeline(others=others)
+    office.cli("run")
+    smtp.refusals[ANN].append("550 no such user")
+    assert office.cli("approve", "--json", code=1).json["run_status"] == "failed"
+    assert office.standing == ["failed"]
+    assert all(part in office.text(OWNER) for part in (ANN, "550 no such user", "milkrun send p"))
+
+    office.cli("approve")
+    assert (office.standing, office.mailed) == (["succeeded"], {"cfo": 1, "owner": 1, "ann": 1, "bob": 1})
+
+
+def test_the_owner_hears_why_an_approved_report_was_kept_back(office, project):
+    office.cli("run")
+    project.cli("suspend", "p.pack")
+    office.cli("approve", code=1)
+    assert "suspended" in office.text(OWNER)
+
+
+@pytest.mark.parametrize("others", [{}, MARK])
+def test_a_rejection_that_comes_while_other_tasks_run_fails_the_run(office, project, others):
+    slow = {"command": ["sh", "-c", "until test -f go; do sleep 0.05; done"], "writes": []}
+    office.pipeline(others={"slow": slow, **others})
+    process = project.start("run", "p", *DAY)
+    eventually(lambda: "waiting for approval" in office.cli("logs", code=None).text)
+    office.cli("reject", "--reason", "March is missing")
+    project.write("go", "")
+    assert "March is missing" in process.communicate()[0]
+    assert (process.returncode, office.standing) == (1, ["failed"])
+
+
+def test_an_approval_that_comes_during_a_send_is_not_asked_for_again(office, project, smtp):
+    office.burst()
+    office.cli("run")
+    office.cli("approve")
+    office.change_rows()
+    office.cli("run", "--resend", "changed")
+    approving = []
+
+    def approve_meanwhile():
+        smtp.on_message = None
+        approving.append(project.start("approve", "p", *DAY))
+        assert any("waiting for another run" in line for line in approving[0].stdout)
+
+    smtp.on_message = approve_meanwhile
+    office.cli("send", "--all", code=None)
+    assert approving[0].wait() == 0
+    assert (office.requests, office.figures(ANN)) == (["approved", "approved"], [[1], [11]])
+
+
+def test_tasks_whose_tables_a_later_run_has_overwritten_do_not_run_and_no_retry_is_advised(office, project):
+    build = {"sql": "create or replace table t as select 'x' as who, day(date '{{ run.date }}') as n"}
+    mark = {"after": "pack", "sql": "create table done as select * from t"}
+    office.pipeline(task_keys={"after": "build"}, others={"build": build, "mark": mark})
+    office.cli("run")
+    project.run("--date", "2024-03-05")
+    assert "milkrun retry" not in office.cli("approve", code=1).out
+    project.cli("sql", "select * from done", code=1)
+    assert (office.figures(ANN), office.mailed["owner"]) == ([[4]], 1)
+    assert "has since overwritten t" in office.text(OWNER)
+
+
+def test_a_reason_is_kept_as_plain_text_whatever_the_terminal_gave(office):
+    office.cli("run")
+    assert office.cli("reject", "--reason", "M\udce4rz\0\x1bfehlt", "--json").json[0]["reason"] == "M rz fehlt"
+
+
+def test_an_approver_who_never_got_the_request_is_not_blamed_for_its_expiry(office, smtp, monkeypatch):
+    smtp.refusals[CFO].append("550 no such user")
+    office.cli("run", code=1)
+    days_later(monkeypatch, 3)
+    office.cli("approve", code=2)
+    assert "had not reached cfo@example.com" in office.text(OWNER)
+
+
+def test_the_request_quotes_a_mail_also_if_a_drop_comes_first(office, smtp):
+    office.project.settings(smtp.settings() + "  work_mail: {type: outbox}", "stages: {partner: {url: partner}}")
+    office.pipeline(send=[{"stage": "partner"}, {"channel": "work_mail", "to": ANN, "subject": "The pack"}])
+    office.cli("run")
+    assert "Subject: The pack" in office.text(CFO)
+
+
+@pytest.mark.parametrize("clearing", ["delete from t", "truncate t"])
+def test_a_table_that_would_be_emptied_only_after_the_approval_is_refused_before_anything_runs(office, clearing):
+    tasks = {"copy": {"sql": "create or replace table batch as select * from t"}, "clear": {"sql": clearing}}
+    tasks["clear"]["after"] = "pack"
+    office.pipeline(query="select * from batch", task_keys={"after": "copy"}, others=tasks)
+    assert "clear would empty t only once pack is approved" in office.cli("run", code=1).err
+    assert office.mailed == {}
+
+    tasks["clear"]["after"], tasks["tidy"] = "copy", {"after": "pack", "sql": "delete from batch"}
+    office.pipeline(query="select * from batch", task_keys={"after": "clear"}, others=tasks)
+    office.cli("run")
+    office.cli("approve")
+    assert (office.figures(ANN), office.standing) == ([[1, 2]], ["succeeded"])

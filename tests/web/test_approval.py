@@ -1,4 +1,5 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -133,3 +134,36 @@ def test_serve_tells_the_owner_of_an_expiry_and_the_link_then_approves_nothing(o
     assert "did not answer" in office.text(OWNER, 0)
     answer = visitor.post(office.link(), {"answer": "approve"})
     assert (answer.status_code, office.requests, office.has_leaked) == (410, ["expired"], False)
+
+
+def test_the_page_shows_blind_copies_a_rebuilt_file_and_a_correction_as_they_would_go(office, project, smtp, serve):
+    office.pipeline(send={"to": ANN, "bcc": BOB, "subject": "The pack"})
+    office.cli("run")
+    next((project.root / "reports").rglob("*.csv")).unlink()
+    office.cli("run")
+    visitor = serve().stranger()
+    assert f"Blind copy<dd>{BOB}" in visitor.get(office.link()).text
+    assert visitor.get(file_of(visitor, office.link())).content == attachments(smtp.mail_to(CFO)[0])["pack.csv"]
+
+    office.cli("approve")
+    office.change_rows()
+    office.cli("run", "--resend", "changed")
+    shown = visitor.get(file_of(visitor, office.link())).headers["Content-Disposition"].rpartition("'")[2]
+    office.cli("approve")
+    assert [shown] == list(attachments(smtp.mail_to(ANN)[-1])) == list(attachments(smtp.mail_to(CFO)[-1]))
+    assert f"Subject: {smtp.mail_to(ANN)[-1]['Subject']}" in office.text(CFO)
+
+
+def test_of_answers_that_come_at_once_one_counts_and_no_owner_is_promised_who_is_not_there(
+    office, project, smtp, serve
+):
+    project.settings(f"serve: {{base_url: '{BASE}'}}", smtp.settings())
+    office.pipeline(approve={"by": [CFO, "deputy@example.com"]})
+    office.cli("run")
+    served, links = serve(), [office.link(), office.link("deputy@example.com")] * 3
+    assert "owner is told" not in served.stranger().get(links[0]).text
+    with ThreadPoolExecutor(len(links)) as pool:
+        assert all(pool.map(lambda link: served.stranger().post(link, {"answer": "approve"}).ok, links))
+    office.cli("approve")
+    assert [each["kind"] for each in project.cli("actions", "--json").json].count("approve") == 1
+    assert office.mailed == {"cfo": 1, "deputy": 1, "ann": 1, "bob": 1}

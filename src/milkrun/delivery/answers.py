@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from milkrun.core import clock
 from milkrun.state.approvals import Approval, ApprovalItem, ApprovalStatus
-from milkrun.state.deliveries import AFTER_APPROVAL, HANDED_OVER, Due
+from milkrun.state.deliveries import AFTER_APPROVAL, HANDED_OVER, NOT_APPROVED, Due
+from milkrun.state.reports import ReportKey
 from milkrun.state.store import State
 
 
@@ -22,7 +23,7 @@ def close_request(
         if mark_deliveries(state, approval, state.approvals.items(approval), zone):
             state.undelivered.add(approval.run_key)
             if status != "approved":
-                _fail_run(state, approval, zone)
+                fail_report(state, approval.report, f"is {approval.in_words(zone)}")
         if status != "approved":
             state.approvals.tell_owner_at(approval, now)
     return True
@@ -54,14 +55,27 @@ def mark_deliveries(state: State, approval: Approval, items: Iterable[ApprovalIt
     return len(due)
 
 
-def _fail_run(state: State, approval: Approval, zone: tzinfo) -> None:
-    """An attempt that is under way finds out for itself."""
-    runs, words = state.runs, approval.in_words(zone)
-    if not (run := runs.get(approval.run_key)) or run.status == "running":
-        return
-    for item in dict.fromkeys([approval.item, ""]):
-        if (record := runs.task(run.run_key, approval.task, item)) and record.status in ("succeeded", "held"):
-            error = f"{'it' if item == approval.item else approval.item} is {words}"
+def fail_for_refusals(state: State, run_key: str, zone: tzinfo) -> bool:
+    """For those that came while the attempt that has just ended was busy with other tasks. False if there are none."""
+    if not (latest := {each.report: each for each in state.approvals.of_run(run_key)}):
+        return False
+    run, refused = state.runs.get(run_key), []
+    for report, approval in latest.items():
+        is_recent = run and approval.decided_at and approval.decided_at >= run.started_at
+        if is_recent and any(each.detail.startswith(NOT_APPROVED) for each in state.deliveries.of_report(report)):
+            refused.append(fail_report(state, report, f"is {approval.in_words(zone)}"))
+    return any(refused)
+
+
+def fail_report(state: State, report: ReportKey, predicate: str) -> bool:
+    """Fails its task and its run, unless that is under way. `predicate` follows the report's name."""
+    runs = state.runs
+    if not (run := runs.get(report.run_key)) or run.status == "running":
+        return False
+    for item in dict.fromkeys([report.item, ""]):
+        if (record := runs.task(run.run_key, report.task, item)) and record.status in ("succeeded", "held"):
+            error = f"{'it' if item == report.item else report.item} {predicate}"
             runs.save_task(run.run_key, replace(record, status="failed", headline="", error=error))
     if run.status != "failed":
-        runs.fail_afterwards(run.run_key, f"{approval.report} is {words}")
+        runs.fail_afterwards(run.run_key, f"{report} {predicate.splitlines()[0]}")
+    return True

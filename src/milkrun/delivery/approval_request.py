@@ -14,6 +14,7 @@ from milkrun.core.variables import fill
 from milkrun.core.waiting import short_time
 from milkrun.delivery.attachments import Packer
 from milkrun.delivery.channels.base import Outcome
+from milkrun.delivery.channels.drop import DROP
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
 from milkrun.delivery.courier import PAUSES_BEFORE_ANOTHER_TRY, ClaimStore, Courier, Letter
@@ -78,7 +79,8 @@ class ApprovalRequest:
         due = {each.address_hash for each in approval.approvers if each.status not in HANDED_OVER}
         if not (addresses := {hashed: each for hashed, each in self._addresses.items() if hashed in due}):
             return False
-        items = records.items(approval)
+        # The first is the one whose message is quoted, and a drop has none.
+        items = sorted(records.items(approval), key=lambda item: (item.burst_key, item.channel.startswith(DROP)))
         courier = Courier(
             self._channels, _Claims(records, approval), context.stop, context.progress, context.check_controls
         )
@@ -124,7 +126,7 @@ class ApprovalRequest:
         named += [("", file) for file in message_for(self._report, first).attachments]
         files = [
             StoredFile(
-                "_".join(filter(None, [start, file.sent_as or file.name])),
+                "_".join(filter(None, [start, file.name if first.corrects else file.sent_as or file.name])),
                 *(file.size, context.stage(file.stage), file.path, file.sha256),
             )
             for start, file in named
@@ -153,7 +155,7 @@ class ApprovalRequest:
         ]
         if stored.text:
             heading = f"The message to {first.address}" if items[1:] else "The message"
-            quoted = f"Subject: {stored.subject}\n\n{stored.text}"
+            quoted = f"Subject: {'Correction: ' if first.corrects else ''}{stored.subject}\n\n{stored.text}"
             parts += [
                 _Part(heading, element("h2", as_html(heading))),
                 _Part(quoted, element("blockquote", as_html(quoted))),

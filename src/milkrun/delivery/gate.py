@@ -124,6 +124,10 @@ class Gate:
             return Holdup(text, is_failure=True)
         request = ApprovalRequest(self._context, self._channels, self._report, self.terms)
         with self._state.transaction():
+            # Whoever has approved since `split` waits for the pipeline's turn, and then sends.
+            approved = self._records.approved_seals(self._report.key)
+            if not (items := [item for item in items if item.seal not in approved]):
+                return Holdup("approved just now, and goes out next", is_failure=False, is_news=True)
             approval = self._standing_request(items, request.approvers, asks_again)
         is_news = approval.status == "waiting" and request.send(approval)
         with self._state.transaction():  # The answer may have come by now.

@@ -32,7 +32,7 @@ class Alerts(Notifier):
             run = identity.recorded_run(self._pipeline._replace(params={}), environment, dead)
             advice = f"To go on from where it stopped: {run.command_line('retry')}"
             parts = [f"The run {run.id} failed: {dead.error}.", advice]
-            told = self._tell_of(run, f"failed for {run.id}", parts)
+            told = self.tell_of(run, f"failed for {run.id}", parts)
             if self._owner and not told:
                 runs.owe_alert(dead.run_key)
 
@@ -68,7 +68,7 @@ class Alerts(Notifier):
         """Its first failure had an alert of its own."""
         if job.progress.unsuccessful > 1:
             subject = f"has ended a backfill in which {job.progress.unsuccessful:,} runs did not succeed"
-            self._tell_of(None, subject, [f"The {job}: {job.progress}."])
+            self.tell_of(None, subject, [f"The {job}: {job.progress}."])
         elif latest and not job.progress.unsuccessful:
             self._of_recovery(*latest)
 
@@ -77,7 +77,7 @@ class Alerts(Notifier):
         alert = told or FailureAlert([], now, min(run.at, now), separate_runs_only=True)
         if told and failed <= set(told.failed) and now - told.told_at <= REMIND_AFTER:
             self.outcomes.append("the owner was told of this failure already")
-        elif self._tell_of(run, f"failed for {run.id}: {result.error}", _failure_text(run, result)):
+        elif self.tell_of(run, f"failed for {run.id}: {result.error}", _failure_text(run, result)):
             alert.failed, alert.told_at = sorted(failed), now
         elif not told:
             return
@@ -97,10 +97,10 @@ class Alerts(Notifier):
         left = len(self._state.undelivered.of(self._name))
         subject = "has recovered" + (f", but {count(left, 'run is', 'runs are')} undelivered" if left else "")
         has_withheld = any(each.status == "withheld" for each in result.deliveries)
-        if not has_withheld and self._tell_of(run, subject, [_heading(run), "This run succeeded."]):
+        if not has_withheld and self.tell_of(run, subject, [_heading(run), "This run succeeded."]):
             self._state.alerts.set_failure(self._name, None)
 
-    def _tell_of(self, run: Run | None, subject: str, paragraphs: list[str]) -> bool:
+    def tell_of(self, run: Run | None, subject: str, paragraphs: list[str]) -> bool:
         """With a link to the run. It names the other undelivered runs too, which then need no digest."""
         undelivered = self._state.undelivered.of(self._name)
         link = link_to(self._resources.environment, self._name, run and run.id)

@@ -1,5 +1,6 @@
 """Approving and rejecting, by command or on the approver's page."""
 
+import re
 from collections.abc import Collection
 from datetime import tzinfo
 from typing import Literal
@@ -21,7 +22,9 @@ Answer = Literal["approved", "rejected"]
 
 
 def checked_reason(reason: str) -> str:
-    if not 0 < len(reason := " ".join(reason.split())) <= LONGEST_REASON:
+    # Control characters, and bytes of another encoding, can be neither stored nor shown.
+    words = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", reason).split()
+    if not 0 < len(reason := " ".join(words)) <= LONGEST_REASON:
         raise UsageError(f"a rejection needs a reason of 1 to {LONGEST_REASON:,} characters, which the owner is told")
     return reason
 

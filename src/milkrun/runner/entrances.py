@@ -188,6 +188,11 @@ class Entrances:
     def after_approval(self, run: Run, approved: Sequence[Approval]) -> "SendResult":
         """Sends what they cover, and then runs the tasks that were held for it."""
         result = self._sender().send_approved(run, approved)
+        # Whoever has approved is seldom the one who can put it right.
+        alerts = Alerts(self._resources, self.pipeline, self._stop)
+        if result.status == "failed":
+            advice = f"Once it is fixed, to send the rest: {run.command_line('send')}"
+            alerts.tell_of(run, f"did not deliver what was approved for {run.id}", [str(result.error), advice])
         record = self._state.runs.get(run.key)
         if not (record and record.status == "partial" and self._are_only_followers_left(run)):
             return result
@@ -195,7 +200,8 @@ class Entrances:
             rest = self.go_on(record, None)
         except MilkrunError as error:
             problem: str | None = f"the tasks after the report did not run: {error}"
-            Alerts(self._resources, self.pipeline, self._stop).tell(f"could not finish {run.id}", str(problem))
+            result.next_steps = []  # A retry would be refused as well.
+            alerts.tell(f"could not finish {run.id}", str(problem))
         else:
             result.run_status, result.next_steps = (rest.run_status, rest.next_steps) if rest else ("succeeded", [])
             problem = rest.error and f"after the report, {rest.error}" if rest else None

@@ -34,6 +34,24 @@ def overwritten(
     return found
 
 
+def emptied_too_late(pipeline: Pipeline, footprints: Mapping[str, Footprint], running: Collection[str]) -> str | None:
+    """Why a report cannot wait for approval: until then later runs would use its rows again, and new ones be lost."""
+    graph, tasks = pipeline.graph, pipeline.tasks
+    for name in (each for each in running if (report := tasks[each].report) and report.approve):
+        above = [footprints[each] for each in (name, *graph.ancestors(name))]
+        renewed = {table for each in above for table, how in each.writes.items() if how in ("empty", "replace")}
+        used = {table for each in above for table in each.reads} - renewed
+        for follower in sorted(each for each in graph.descendants(name) if not tasks[each].always):
+            for table, how in footprints[follower].writes.items():
+                if how == "empty" and table in used:
+                    return (
+                        f"{follower} would empty {shown_table(table)} only once {name} is approved. Until then later "
+                        "runs would use the same rows again, and rows that come meanwhile would be lost. Empty it in "
+                        f'a task before {name}, after copying what the report needs, or use "only_new" in its place'
+                    )
+    return None
+
+
 def needed_from(builder: Footprint, reader: Footprint) -> set[str]:
     return common_tables(in_any_warehouse(builder.all_writes), in_any_warehouse(reader.reads))
 

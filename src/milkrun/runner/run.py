@@ -17,6 +17,7 @@ from milkrun.core.redaction import redact
 from milkrun.core.run import ENDED_WELL, Run, RunStatus
 from milkrun.core.stop import Stop
 from milkrun.core.text import count, some
+from milkrun.delivery.answers import fail_for_refusals
 from milkrun.resources import Resources
 from milkrun.runner.alerts import Alerts
 from milkrun.runner.conditions import advance_changes
@@ -25,7 +26,7 @@ from milkrun.runner.executor import Executor
 from milkrun.runner.fixes import fixes_for
 from milkrun.runner.footprints import footprints_of
 from milkrun.runner.history import history_of
-from milkrun.runner.overwrites import overwritten
+from milkrun.runner.overwrites import emptied_too_late, overwritten
 from milkrun.runner.plan import Plan, Request, make_plan
 from milkrun.runner.recovery import close_dead_runs
 from milkrun.runner.result import RunResult
@@ -94,7 +95,8 @@ class Runner:
         return make_plan(self._pipeline, footprints, history, request)
 
     def refusal(self, run: Run, plan: Plan) -> str | None:
-        return next((self._with_way_out(run, why) for why in plan.refusals.values()), None)
+        too_late = emptied_too_late(self._pipeline, plan.footprints, plan.graph.parents)
+        return too_late or next((self._with_way_out(run, why) for why in plan.refusals.values()), None)
 
     def execute(
         self, run: Run, request: Request, afterwards: Callable[[dict[str, TaskRecord]], None] = lambda _: None
@@ -225,6 +227,9 @@ class Runner:
         error = self._stop.reason if status == "cancelled" else error
         with state.transaction():
             state.runs.finish(run.key, status, error)
+            if fail_for_refusals(state, run.key, run.zone) and (record := state.runs.get(run.key)):
+                status, error = record.status, record.error
+                tasks |= {each.task: each for each in state.runs.tasks(run.key) if each.status == "failed"}
             track_delivery(state, self._pipeline, run.key, is_due=is_due)
         return status, error, tasks
 

@@ -19,6 +19,7 @@ from milkrun.core.run import ENDED_WELL, Run, RunStatus
 from milkrun.core.stop import Stop
 from milkrun.core.text import count, plain, some
 from milkrun.core.variables import SENDING_FORBIDDEN, sending_allowed
+from milkrun.delivery.answers import fail_report
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.dispatch import Dispatch, describe_undelivered
 from milkrun.delivery.recipients import GROUPS, RecipientList, Selection, is_among
@@ -141,6 +142,14 @@ class Sender:
         covered = {each.report: {item.recipient for item in self._state.approvals.items(each)} for each in approvals}
         with self._runner.turn(run.at):
             result = self._send(run, list(covered), Selection(unsent=True, approved=covered), ())
+            # This is the sending that the task had left undone. A correction leaves its run as it is.
+            for report in covered if result.status == "failed" else ():
+                had = self._state.deliveries.received(report)
+                own = [each for each in result.deliveries if each.report == report]
+                if describe_undelivered([each for each in own if each.recipient not in had]):
+                    with self._state.transaction():
+                        fail_report(self._state, report, f"was approved, but {describe_undelivered(own)}")
+                    result.run_status = "failed"
         terms = ((each, self._state.approvals.terms(each.report)) for each in approvals)
         if result.succeeded and (
             changed := [str(each.report) for each, now in terms if now and now.basis != each.basis]

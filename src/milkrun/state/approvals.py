@@ -98,7 +98,8 @@ class Approval(Struct, kw_only=True):
             + ("" if self.has_left else ", but the request has not gone out"),
             "approved": f"approved {decided}",
             "rejected": f"{NOT_APPROVED}: rejected {decided}: {self.reason}",
-            "expired": f"{NOT_APPROVED}: {who} did not answer by {end}",
+            "expired": f"{NOT_APPROVED}: "
+            + (f"{who} did not answer by {end}" if self.has_left else f"the request had not reached {who} by {end}"),
             "replaced": "no longer what was asked about",
         }[self.status]
 

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from milkrun.config.model.pipeline import Task
-from milkrun.config.pipelines import find_pipeline
+from milkrun.config.pipelines import Pipeline, find_pipeline
 from milkrun.core import clock
 from milkrun.core.errors import MilkrunError, UsageError
 from milkrun.core.redaction import redact
@@ -107,6 +107,7 @@ def _page(request: Request, visit: _Visit, problem: str = "", status: int = 200)
     groups = [list(group) for _, group in groupby(matching, lambda item: (item.burst_key, item.version))]
     shown, stored = page_of(request, "page", groups), state.reports.get(approval.report)
     versions = [stored.versions[key] for key in {(item.burst_key, item.version) for item in items}]
+    pipeline = visit.site.pipeline(approval.pipeline)
     return bare_page(
         "approval.html",
         status,
@@ -118,6 +119,7 @@ def _page(request: Request, visit: _Visit, problem: str = "", status: int = 200)
         corrections=sum(item.corrects for item in items),
         warnings=stored.latest.warnings if stored.latest else [],
         find=text,
+        has_owner=bool(pipeline.owner if isinstance(pipeline, Pipeline) else visit.site.environment.owner),
         problem=problem,
         longest_reason=LONGEST_REASON,
         signed=request.path_params["signed"],
@@ -176,6 +178,10 @@ def reviewed_file(request: Request) -> Response:
     files = [*stored.versions[item.burst_key, item.version].files, *message_for(stored, item).attachments]
     if not (file := next((each for each in files if each.name == request.path_params["name"]), None)):
         raise HTTPException(404, _NOT_OF_IT)
+    name = file.name if item.corrects else file.sent_as or file.name
+    # If it was lost and built again, the same bytes stand in another place.
+    current = stored.current.get(item.burst_key)
+    file = next((each for each in (current.files if current else ()) if each.sha256 == file.sha256), file)
     with Resources(visit.site.environment) as resources:
         try:
             require_unchanged(resources.stage(file.stage), file)
@@ -183,7 +189,7 @@ def reviewed_file(request: Request) -> Response:
             if error.retryable:
                 raise
             raise HTTPException(410, CHANGED) from None
-    return Download(visit.site.environment, file.stage, file.path, file.size, file.sent_as)
+    return Download(visit.site.environment, file.stage, file.path, file.size, name)
 
 
 def reviewed_message(request: Request) -> Response:
