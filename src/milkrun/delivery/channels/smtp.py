@@ -46,7 +46,8 @@ class SmtpChannel(MailChannel):
             if accepted:
                 reply = server.docmd("DATA")
                 if reply[0] == 354:
-                    server.send(re.sub(rb"(?m)^\.", b"..", content.removesuffix(b"\r\n")) + b"\r\n")
+                    # A line's leading dot is doubled. The first line is a header, and has none.
+                    server.send(content.removesuffix(b"\r\n").replace(b"\n.", b"\n..") + b"\r\n")
                     hand_over(accepted)
                     reply = self._finish(server)
                 replies |= dict.fromkeys(accepted, reply)
