@@ -119,8 +119,8 @@ def test_kpis_totals_highlights_and_several_charts_are_in_the_html_and_the_text(
         charts=[{"x": "region", "y": "paid"}, {"type": "pie", "x": "region", "y": "claimed"}],
     )
     assert "Paid: 1,307.75\nPayout <ratio>: 93.6%" in text(mail) and "Payout <ratio>93.6%" in visible(mail)
-    assert re.search(r"north +100.50 +90 +\*\nsouth +1,200.25 +1300\n", text(mail))
-    assert re.search(r"Total +1,307.75 +max 1300", text(mail))
+    assert re.search(r"north +100.50 +90 +\*\nsouth +1,200.25 +1,300\n", text(mail))
+    assert re.search(r"Total +1,307.75 +max 1,300", text(mail))
     assert ["#fbd9d9" in row for row in html(mail).split("<tr") if "north" in row or "south" in row] == [True, False]
     assert len(set(pictures(mail))) == 2
 

@@ -133,7 +133,7 @@ def test_a_default_mail_imports_neither_markdown_nor_pillow(project):
         ("1.5", "0.0##", "1.5"),
         ("12345678901234567890123456789012345678", "0", "12345678901234567890123456789012345678"),
         ("nan", "0.0", "nan"),
-        *(("1234.5", code, "1,234.5") for code in ("0.00E+00", "# ?/?", "[>9]0%;0", "General", "yyyy")),
+        *(("1234.5", code, "1,234.5") for code in ("##0.0E+0", "# ?/?", "[>9999]0%", "yyyy")),
     ],
 )
 def test_a_number_is_shown_in_its_format_or_else_as_it_is(value, code, shown):

@@ -284,10 +284,14 @@ class Report(Presentation, kw_only=True):
         for name, sheet in self.all_sheets.items():
             for column, code in sheet.formats.items():
                 from milkrun.config.number_formats import number_format_problem
+                from milkrun.core.formats import is_understood
 
+                key = "sheets" if name else "formats"
+                whose = f'the number format of "{column}"' + (f' in the sheet "{name}"' if name else "")
                 if problem := number_format_problem(code):
-                    whose = f'the number format of "{column}"' + (f' in the sheet "{name}"' if name else "")
-                    yield "sheets" if name else "formats", f"Excel would misread {code!r}, {whose}: {problem}"
+                    yield key, f"Excel would misread {code!r}, {whose}: {problem}"
+                elif "pdf" in self.format and not (is_understood(code, "decimal") or is_understood(code, "date")):
+                    yield key, f"a PDF file cannot show {code!r}, {whose}; simplify it, or make the text in the query"
 
 
 def _format_of_template(path: str) -> str | None:

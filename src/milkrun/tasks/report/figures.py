@@ -12,7 +12,7 @@ from milkrun.core.formats import FLOAT_FORMAT, NUMBERS, SMALL_FLOAT
 from milkrun.core.text import some
 from milkrun.state.excerpts import Figure
 from milkrun.tasks.report.burst import MAX_RECIPIENTS, Recipients
-from milkrun.tasks.report.view import WHOLE_FORMAT, View, readable
+from milkrun.tasks.report.view import WHOLE_FORMAT, View, explained, readable
 from milkrun.tasks.report.writers.base import EVERYBODY
 from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.duckdb.dialect import DUCKDB
@@ -115,9 +115,11 @@ class SheetFigures:
         column = view.column(name)
         if function in ("sum", "avg") and not column.type.is_number:
             raise MilkrunError(f'"{column.name}" of {view.where} is {column.type.native}, which has no {function}')
-        # The plain sum of floats depends on the order in which threads finish.
-        spelled = {"sum": "fsum", "avg": "favg"}.get(function, function) if column.type.kind == "float" else function
-        sql = f"{spelled}({DUCKDB.name(column.name)})"
+        sql = f"{function}({DUCKDB.name(column.name)})"
+        if function in ("sum", "avg") and column.type.kind == "float":
+            # The plain sum of floats depends on the order in which threads finish. And 0.1 + 0.2 - 0.3 is zero.
+            value = _as_written(DUCKDB.name(column.name))
+            sql = f"CASE WHEN abs(fsum({value})) < fsum(abs({value}) * 1e-15) THEN 0 ELSE f{function}({value}) END"
         return _Aggregate(column.name, f"coalesce({sql}, 0)" if function == "sum" else sql, function)
 
     def read(self, engine: Warehouse, rows: str) -> None:
@@ -126,16 +128,20 @@ class SheetFigures:
         selected = ", ".join(f"{each.sql} AS f{at}" for at, each in enumerate(self._aggregates))
         grouped = f"SELECT {selected}, _burst_key FROM {named} GROUP BY _burst_key"
         try:
-            columns = engine.columns_of(grouped)[:-1]
+            # HAVING refuses a window function, and all that gives several rows.
+            checks = " OR ".join(f"{each.sql} IS NULL" for each in self._aggregates)
+            columns = engine.columns_of(f"{grouped} HAVING {checks}")[:-1]
         except MilkrunError as error:
             raise MilkrunError(
                 f'"totals" and "kpis" of {self._view.where} take {", ".join(_FUNCTIONS)}, or an aggregate such as '
-                f"sum(a) / sum(b): {error}"
+                f"sum(a) / sum(b): {explained(error)}"
             ) from None
         self._kinds = [column.type.kind for column in columns]
         texts = ", ".join(_figure_text(f"f{at}", column) for at, column in enumerate(columns))
         self._by_key = {row[0]: row[1:] for row in engine.fetch(f"SELECT _burst_key, {texts} FROM ({grouped})").rows}
-        self._of_no_rows = engine.fetch(f"SELECT {texts} FROM (SELECT {selected} FROM {named} WHERE FALSE)").rows[0]
+        # The count makes it one row even if each figure is a constant.
+        of_no_rows = f"SELECT {selected}, count(*) FROM {named} WHERE FALSE"
+        self._of_no_rows = engine.fetch(f"SELECT {texts} FROM ({of_no_rows})").rows[0]
 
     def of(self, key: str, rows: int, values_key: str) -> tuple[list[Figure | None], list[Figure]]:
         """The totals, one for each shown column or none at all; and the KPIs."""
@@ -161,12 +167,14 @@ class SheetFigures:
         return totals, list(map(self._as_kpi, kpis))
 
     def _shown(self, name: str, figure: Figure, sql: str = "") -> Figure:
-        view, code = self._view, self._view.spec.formats.get(name)
+        view, is_whole = self._view, figure.kind in ("integer", "decimal") and "." not in (figure.text or "")
+        # The average of whole numbers keeps its decimals.
+        code = (view.spec.formats if is_whole else view.own_formats).get(name)
         # A count of amounts is no amount, and the days between two dates are no date.
         is_count = figure.kind == "integer" and re.match(r"[(\s]*count", sql, re.IGNORECASE)
         if sql and view.has(name) and (is_count or view.column(name).type.is_number != (figure.kind in NUMBERS)):
             code = None
-        if figure.kind == "integer" and (is_count or not _NO_AMOUNT.search(name)):
+        if is_whole and (is_count or not _NO_AMOUNT.search(name)):
             code = code or WHOLE_FORMAT
         # Postgres gives an average sixteen decimals.
         if figure.kind == "decimal" and figure.text and len(figure.text.partition(".")[2]) > _MOST_DECIMALS:
@@ -182,8 +190,13 @@ class SheetFigures:
         return replace(figure, label=f"{figure.label} ({FUNCTION_NAMES[figure.function]})")
 
 
+def _as_written(value: str) -> str:
+    """A REAL that is shown as 1.1 counts as 1.1, and not as 1.100000024."""
+    return f"if(typeof({value}) = 'FLOAT', CAST(CAST({value} AS VARCHAR) AS DOUBLE), {value})"
+
+
 def _figure_text(value: str, column: Column) -> str:
     """A float keeps the 15 digits that it is sure of, so that equal rows give an equal figure."""
     if column.type.kind == "float":
-        value = f"CASE WHEN isfinite({value}) THEN CAST(printf('%.15g', {value}) AS DOUBLE) END"
+        value = f"CASE WHEN isfinite({value}) THEN CAST(printf('%.15g', {_as_written(value)}) AS DOUBLE) END"
     return DUCKDB.text(value, column.type)

@@ -1,6 +1,5 @@
 """A sheet's description, applied to the columns that its query turned out to have."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ from milkrun.warehouses.duckdb.dialect import DUCKDB
 from milkrun.warehouses.types import Column, distinct_names, find_column
 
 WHOLE_FORMAT = "#,##0"
-_WINDOW = re.compile(r"\)\s*over\b", re.IGNORECASE)
 
 
 class ColorRule(NamedTuple):
@@ -55,7 +53,10 @@ class View:
         totals = spec.totals if isinstance(spec.totals, Mapping) else dict.fromkeys(spec.totals, "sum")
         amounts = [name for name, how in totals.items() if how.strip().lower() == "sum"]
         amounts += (name for chart in charts for name in (*chart.y, *chart.y2) if is_designed or spec.charts)
-        formats = {it.name: WHOLE_FORMAT for it in map(self.column, amounts) if it.type.kind == "integer"} | formats
+        whole = [it.name for it in map(self.column, amounts) if it.type.kind != "float" and not it.type.scale]
+        # Those that the user wrote.
+        self.own_formats = formats
+        formats = {name: WHOLE_FORMAT for name in whole if self.column(name).type.is_number} | formats
         # With the columns spelled as the query has them, and all charts under `charts`.
         self.spec = replace(spec, totals=totals, formats=formats, labels=labels, chart=None, charts=charts)
         # Of each shown column: its name in a file for programs, its heading for people, and its own number format.
@@ -73,13 +74,7 @@ class View:
 
     def as_sql(self, expression: str) -> str:
         """Of a total, a KPI or a condition."""
-        sql = self._as_sql(expression)
-        if _WINDOW.search(re.sub("'[^']*'", "", sql)):  # In a burst it would see the rows of all recipients.
-            raise MilkrunError(
-                f'"totals", "kpis" and "highlight" of {self.where} take no window function, as in {expression}; '
-                'select it in the query, and name that column in "hide"'
-            )
-        return f"({sql}\n)"
+        return f"({self._as_sql(expression)}\n)"
 
     def has(self, name: str) -> bool:
         return any(column.name.lower() == name.lower() for column in self._own)
@@ -108,13 +103,13 @@ class View:
         return f"CASE {' '.join(cases)} END" if cases else None
 
     def check_rules(self, engine: Warehouse, rows: str) -> None:
-        """So that an error names its condition, and not the long query that holds it. It reads no row."""
+        """So that an error names its condition. WHERE also refuses a window function. It reads no row."""
         for rule, spec in zip(self.rules, self.spec.highlight, strict=True):
             try:
                 (result,) = engine.columns_of(f"SELECT {rule.condition} FROM {self.named(rows)} WHERE {rule.condition}")
                 problem = "" if result.type.kind == "boolean" else f"it gives {result.type.native}"
             except MilkrunError as error:
-                problem = str(error)
+                problem = explained(error)
             if problem:
                 raise MilkrunError(f'"highlight" of {self.where} needs a condition, not "{spec.when}": {problem}')
 
@@ -134,7 +129,8 @@ class View:
 
     @property
     def _names(self) -> list[str]:
-        return [DUCKDB.name(name) for name in distinct_names([column.name or "_" for column in self._own])]
+        _, *names = distinct_names(["_burst_key", *(column.name or "_" for column in self._own)])
+        return list(map(DUCKDB.name, names))
 
     def _with_real_names(self, chart: Chart) -> Chart:
         for column in map(self.column, [*chart.y, *chart.y2]):
@@ -147,6 +143,13 @@ class View:
             raise MilkrunError(f'a scatter chart needs numbers in "x", but "{x.name}" of {self.where} has none')
         y, y2 = ([self.column(name).name for name in names] for names in (chart.y, chart.y2))
         return replace(chart, x=x.name, y=y, y2=y2, series=chart.series and self.column(chart.series).name)
+
+
+def explained(error: MilkrunError) -> str:
+    """DuckDB's refusal of a figure or a condition. In a burst, a window would see the rows of all recipients."""
+    if "cannot contain window function" in str(error):
+        return 'they take no window function; select it in the query, and name that column in "hide"'
+    return str(error)
 
 
 def readable(name: str) -> str:

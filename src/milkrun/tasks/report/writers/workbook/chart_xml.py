@@ -14,6 +14,10 @@ from milkrun.tasks.report.writers.workbook.grid import DECLARATION, DRAWING, sho
 _MOST_MARKED_POINTS = 16
 _LONGEST_TITLE = 250
 _NO_LINE = "<a:ln><a:noFill/></a:ln>"
+_DIGITS = re.compile(
+    r'(?P<kept>"[^"]*"|\[[^]]*\]|[\\_*].)'
+    r"|(?P<whole>[#,0]*0)(?:\.(?P<decimals>0*)#*)?(?P<thousands>,{0,4})(?P<exponent>[Ee][-+]0+)?"
+)
 
 
 class ChartCells(NamedTuple):
@@ -136,12 +140,15 @@ class _ChartWriter:
     def _x_axis(self, number: int, side: str, width: float) -> str:
         data, skip = self._data, 0
         if data.type == "scatter":
-            code = _axis_format(data.x_format, [float(text) for text in data.x if text])
+            # Whole numbers may be years.
+            own = data.x_format or ("0" if data.x_kind == "integer" else None)
+            code = _axis_format(own, [float(text) for text in data.x if text])
             axis = _axis(number, side, code, _title(data.x_label, 9, FAINT), line=_line(FAINT))
             return f'<c:valAx>{axis}<c:crosses val="autoZero"/><c:crossBetween val="midCat"/></c:valAx>'
         if data.type != "bar" and data.x_kind != "text" and (data.x_kind not in NUMBERS or data.type != "column"):
             # Fewer dates that stand upright read better than all of them at a slant.
-            longest = max(len(formatted(text, data.x_kind, data.x_format)) for text in (data.x[0], data.x[-1]))
+            ends = (formatted(text, data.x_kind, data.x_format) for text in (*data.x[:1], *data.x[-1:]))
+            longest = max(map(len, ends), default=len(self._cells.x_format or ""))
             skip = math.ceil(self._cells.points * (7 * longest + 14) / max(width - 120, 100))
         code = self._cells.x_format or "General"
         # LibreOffice does not skip labels, and lets dates touch before it turns them.
@@ -159,7 +166,8 @@ class _ChartWriter:
         # Left to itself, Excel may cut the foot off the bars, which makes small differences look large.
         from_zero = side != "r" and data.type in ("column", "bar", "area") and min(values, default=0) >= 0
         from_zero &= len(data.x) == self._cells.points
-        axis = _axis(number, side, _axis_format(series[0].format, values), grid + title, from_zero=from_zero)
+        code = _axis_format(series[0].format, [*values, 0] if from_zero else values)
+        axis = _axis(number, side, code, grid + title, from_zero=from_zero)
         # The rows of a bar chart run downwards, which would take this axis to the top.
         crosses = "max" if side == "r" or data.type == "bar" else "autoZero"
         between = "midCat" if data.type in ("area", "scatter") else "between"
@@ -190,10 +198,22 @@ def _axis(
 
 
 def _axis_format(code: str | None, values: list[float]) -> str:
-    """The marks of a long axis are whole numbers."""
-    if max(values, default=0) - min(values, default=0) < (0.2 if "%" in (code or "") else 20):
-        return code or "General"
-    return re.sub(r'("[^"]*")|(?<=0)\.0+#*(?![0#]*[,Ee])', lambda found: found[1] or "", code) if code else "#,##0"
+    """With the decimals that its marks need: a long axis has none, and a short one must not read 0, 1, 1, 2."""
+    span = max(values, default=0) - min(values, default=0) or abs(max(values, default=0))
+    if not code or not span:
+        return code or ("#,##0" if span >= 20 else "General")
+    span *= 100 if "%" in re.sub(r'"[^"]*"|\\.', "", code) else 1
+
+    def fitted(found: re.Match[str]) -> str:
+        if found["kept"] or found["exponent"]:
+            return found[0]
+        # Excel's marks are at least a tenth of the axis apart.
+        power = math.log10(span) - 3 * len(found["thousands"])
+        needed = min(max(-math.floor(power - math.log10(5)), 0), 15)
+        decimals = max(needed, len(found["decimals"] or "") * (power < math.log10(20)))
+        return f"{found['whole']}{'.' * bool(decimals)}{'0' * decimals}{found['thousands']}"
+
+    return _DIGITS.sub(fitted, code)
 
 
 def _fill(colour: str, opacity: int = 100) -> str:

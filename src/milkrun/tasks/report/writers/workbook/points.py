@@ -26,14 +26,29 @@ def x_format(table: SheetTable, chart: Chart, data: ChartData) -> str | None:
     return data.x_format or default_format(table.view.column(chart.x).type)
 
 
+def are_rows(table: SheetTable, chart: Chart) -> bool:
+    """Whether each of its points is a row of the table. A scatter chart skips a row that has no `x`."""
+    return chart.type != "scatter" and _is_shown(table, chart)
+
+
+def of_part(data: ChartData, before: int, rows: int) -> ChartData:
+    """Only the points among a sheet's first rows are known here. Excel reads the others from the table."""
+    own = slice(before, before + rows)
+    series = [replace(each, values=each.values[own]) for each in data.series]
+    return replace(data, x=data.x[own], series=series, total_points=rows)
+
+
+def _is_shown(table: SheetTable, chart: Chart) -> bool:
+    return not chart.series and max(map(table.view.position, chart.columns)) < len(table.view.columns)
+
+
 def in_table(
     table: SheetTable, measures: Measures, chart: Chart, data: ChartData, header: int, rows: int
 ) -> ChartCells | None:
     """Such a chart follows the filter. Excel would draw a number that is written as text as zero."""
-    view = table.view
-    x, *ys = map(view.position, [chart.x, *chart.y, *chart.y2])
+    x, *ys = map(table.view.position, [chart.x, *chart.y, *chart.y2])
     unreadable = measures.unreadable & {*ys, *([x] if chart.type == "scatter" else ())}
-    if chart.series or max(x, *ys) >= len(view.columns) or unreadable or rows != data.total_points or _negatives(data):
+    if not _is_shown(table, chart) or unreadable or rows != data.total_points or _negatives(data):
         return None
     return _cells(table.title, x, ys, header, rows, x_format(table, chart, data))
 

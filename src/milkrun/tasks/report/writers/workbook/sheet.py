@@ -47,8 +47,12 @@ class Worksheet:
         self._measures = table.measures[self.part.path]
         kpis = sheet.kpis_for(key) if sheet.spec.kpis and at == 0 else []
         totals = sheet.totals_for(key) if sheet.spec.totals and at == len(parts) - 1 else []
-        charts = sheet.charts_for(key) if sheet.spec.charts and at == 0 else []
-        drawn = [(chart, data) for chart, data in zip(sheet.spec.charts, charts, strict=False) if data.x]
+        before = sum(part.rows for part in parts[:at])
+        # Beside the table, a chart is of that table's rows. Above it, it is of all the parts, like the KPIs.
+        is_of_part = not heading and len(parts) > 1 and all(points.are_rows(table, it) for it in sheet.spec.charts)
+        charts = sheet.charts_for(key) if sheet.spec.charts and (at == 0 or is_of_part) else []
+        charts = [points.of_part(data, before, self.part.rows) for data in charts] if is_of_part else charts
+        drawn = [(chart, data) for chart, data in zip(sheet.spec.charts, charts, strict=False) if data.total_points]
 
         widths = table.widths(self._measures)
         widths = widened(widths, totals) if totals else widths
@@ -67,6 +71,8 @@ class Worksheet:
         self._grid.last_row += len(rows)
         for (chart, data), place in zip(drawn, places, strict=True):
             cells = points.in_table(table, self._measures, chart, data, self._header, len(rows))
+            if not cells and not data.x:
+                continue
             if not cells:
                 data = points.as_drawn(data)
                 cells = design.points.add(data, points.x_format(table, chart, data))
@@ -79,7 +85,7 @@ class Worksheet:
         self._last_printed = self._add_footer()
 
     def _add_header(self) -> int:
-        table, look, row = self._table, self._design.look, self._grid.add_row(24 if self._table.is_styled else 21)
+        table, look, row = self._table, self._design.look, self._grid.add_row(self._table.header_height)
         fill, color = (look.accent, look.on_accent) if table.is_styled else (_PLAIN_HEADER, "#ffffff")
         for at, (content, style) in enumerate(table.header(fill, color)):
             self._grid.put(row, at, content, self._design.styles.number(style))

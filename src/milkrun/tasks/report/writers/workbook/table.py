@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.core.errors import MilkrunError
-from milkrun.core.formats import FLOAT_FORMAT, HUGE_FLOAT, SMALL_FLOAT
+from milkrun.core.formats import FLOAT_FORMAT, FLOAT_FORMATS, SMALL_FLOAT
 from milkrun.delivery.render.brand import text_on
 from milkrun.delivery.render.style import INK, RULE
 from milkrun.state.excerpts import Figure
@@ -38,15 +38,6 @@ _WIDEST_COLUMN, _LINE_LENGTH = 60, 52
 # Without it, LibreOffice would show 1 and 0.
 _BOOLEAN_FORMAT = '"TRUE";"TRUE";"FALSE"'
 _FIXED_WIDTHS = {"boolean": 6, "date": 10, "time": 8, "timestamp": 19, "timestamptz": 19}
-# The format of a float whose size is below each bound. Where two decimals would say nothing, it shows three digits.
-_FLOAT_FORMATS = (
-    (1e-4, "0.00E+00"),
-    (1e-3, "0.000###"),
-    (1e-2, "0.00###"),
-    (float(SMALL_FLOAT), "0.00##"),
-    (float(HUGE_FLOAT), FLOAT_FORMAT),
-    (1e308, "0.00E+00"),
-)
 
 
 class Measures(NamedTuple):
@@ -72,6 +63,9 @@ class SheetTable:
         self.watched = sorted(at for at in set(map(view.position, read)) if at < len(self._types))
         self.measures: dict[Path, Measures] = {}
         self._header: list[tuple[str, CellStyle]] = []
+        self._heading_lines = [1 + len(each) // _LINE_LENGTH + each.count("\n") for each in view.headings]
+        more_lines = max(self._heading_lines) - 1
+        self.header_height = min((24 if is_styled else 21) + (_LINE_HEIGHT + 2) * more_lines, TALLEST_ROW)
         self._least = [self._least_width(at) for at in range(len(self._types))]
 
     def selected(self) -> list[str]:
@@ -97,8 +91,8 @@ class SheetTable:
     def header(self, fill: str, color: str) -> list[tuple[str, CellStyle]]:
         """Each cell's content and style. They are made once, for all recipients."""
         self._header = self._header or [
-            (text_content(heading), self.placed(at)._replace(bold=True, color=color, fill=fill))
-            for at, heading in enumerate(self.view.headings)
+            (text_content(heading), self.placed(at)._replace(bold=True, color=color, fill=fill, wraps=lines > 1))
+            for at, (heading, lines) in enumerate(zip(self.view.headings, self._heading_lines, strict=True))
         ]
         return self._header
 
@@ -116,12 +110,14 @@ class SheetTable:
 
     def _least_width(self, at: int) -> int:
         """Of a number: all but its whole part."""
-        code = (self.formats[at] or "").partition(";")[0]
+        codes = (self.formats[at] or "").split(";")
+        code = codes[0]
         if not self._types[at].is_number:
             return max(_FIXED_WIDTHS.get(self._types[at].kind, 0), len(code) + 6 * len(re.findall("mmmm|dddd", code)))
         if code == "General":
             return 9
-        return 1 + len(re.sub(r"^[#,0]+", "", code)) + 2 * code.count("%") + 2 * self._is_plain_float(at)
+        rests = (re.sub(r'^[#,0]+|\[[^$][^]]*\]|"', "", each) for each in codes)
+        return 1 + max(len(rest) + 2 * rest.count("%") for rest in rests) + 2 * self._is_plain_float(at)
 
     def _is_plain_float(self, at: int) -> bool:
         return self._types[at].kind == "float" and not self.view.formats[at]
@@ -136,11 +132,14 @@ class SheetTable:
         length, text = text_length(f"c{at}", self._types[at]), DUCKDB.text(f"c{at}", self._types[at])
         # The letters that take three bytes are about two digits wide.
         wide = f"least(coalesce(strlen({text}), 0) * 2 // 3, 999)"
+        # Capitals are wider than digits, which the padding makes up for only in a short text.
+        is_capitals = f"strlen({text}) > 12 AND {text} = upper({text}) AND {text} <> lower({text})"
+        wide += f", if({is_capitals}, least(length({text}) * 6 // 5, 999), 0)"
         return f"greatest({length}, {wide})" if self.is_styled else length
 
     def _lines(self, at: int) -> str | None:
         """SQL for how many a text takes, at most."""
-        if not self.is_styled or at not in self.measured or self._types[at].is_number:
+        if not self.is_styled or self._types[at].kind in _FIXED_WIDTHS or self._types[at].is_number:
             return None
         text = DUCKDB.text(f"c{at}", self._types[at])
         breaks = f"if(contains({text}, chr(10)), strlen({text}) - strlen(replace({text}, chr(10), '')), 0)"
@@ -175,7 +174,7 @@ class SheetTable:
         cases = []
         if self._is_plain_float(at):
             cases.append((f"c{at} = 0", style))
-            cases += ((f"{_magnitude(f'c{at}')} < {top}", style._replace(format=code)) for top, code in _FLOAT_FORMATS)
+            cases += ((f"{_magnitude(f'c{at}')} < {top:e}", style._replace(format=code)) for top, code in FLOAT_FORMATS)
         elif lines := self._lines(at):
             cases.append((f"{lines} > 1", style._replace(wraps=True)))
         whens = " ".join(f"WHEN {condition} THEN '{self._styles.number(each)}'" for condition, each in cases)
@@ -194,7 +193,7 @@ def format_of(figure: Figure) -> str | None:
         return _BOOLEAN_FORMAT
     if figure.kind == "float":
         size = abs(float(figure.text))
-        return next((code for top, code in _FLOAT_FORMATS if 0 < size < top), FLOAT_FORMAT)
+        return next((code for top, code in FLOAT_FORMATS if 0 < size < float(top)), FLOAT_FORMAT)
     return default_format(ColumnType(cast("Kind", figure.kind), scale=len(figure.text.partition(".")[2])))
 
 
