@@ -1,3 +1,4 @@
+import json
 import shlex
 
 import pytest
@@ -252,7 +253,9 @@ def test_without_serve_the_next_run_of_any_pipeline_tells_the_owner_of_an_expiry
 
 def test_a_request_that_is_refused_fails_the_run_and_a_retry_asks(office, project, smtp):
     smtp.refusals[CFO].append("550 no such user")
-    assert "the request for approval did not go through" in office.cli("run", code=1).text
+    result = office.cli("run", code=1)
+    assert "the request for approval did not go through" in result.text
+    assert "waiting" not in result.out.splitlines()[-1]
     assert office.mailed == {"owner": 1}
     office.cli("retry")
     assert (office.mailed["cfo"], office.standing, office.has_leaked) == (1, ["unapproved"], False)
@@ -439,6 +442,16 @@ def test_an_approved_report_that_bounces_fails_its_run_and_the_owner_hears_why(o
     assert (office.standing, office.mailed) == (["succeeded"], {"cfo": 1, "owner": 1, "ann": 1, "bob": 1})
 
 
+def test_a_delivery_that_is_unknown_after_the_approval_fails_the_run_unless_it_is_a_correction(office, smtp):
+    office.pipeline(send={"to": ANN})
+    for options, status in (((), "failed"), (("--resend", "changed"), "succeeded")):
+        office.change_rows()
+        office.cli("run", *options)
+        smtp.after_data[ANN].append(smtp.DROP)
+        assert office.cli("approve", "--json", code=1).json["run_status"] == status
+        office.cli("send", "--unknown")
+
+
 def test_the_owner_hears_why_an_approved_report_was_kept_back(office, project):
     office.cli("run")
     project.cli("suspend", "p.pack")
@@ -522,3 +535,16 @@ def test_a_table_that_would_be_emptied_only_after_the_approval_is_refused_before
     office.cli("run")
     office.cli("approve")
     assert (office.figures(ANN), office.standing) == ([[1, 2]], ["succeeded"])
+
+
+@pytest.mark.parametrize("others", [{}, MARK])
+def test_a_run_that_only_waits_ends_a_series_of_failures(office, project, others):
+    office.pipeline(others=others)
+    file = project.root / "pipelines/p.yml"
+    project.pipeline(json.dumps({**json.loads(file.read_text()), "suspend_after": 2}))
+    for day, code in ((4, 1), (5, 0), (6, 1)):
+        project.sql("alter table t rename to u" if code else "alter table u rename to t")
+        project.run("--date", f"2024-03-0{day}", code=code)
+    assert "suspended" not in office.standing
+    subjects = [mail["Subject"] for mail in office.smtp.mail_to(OWNER)]
+    assert [("recovered" in each, "failed" in each) for each in subjects] == [(0, 1), (1, 0), (0, 1)]

@@ -69,7 +69,7 @@ def finish(call: Call, result: RunResult, *, pages: list[str] | None = None) -> 
                 call.observer.note(task.task, task.error.partition("\n")[2])
     else:
         print_summary(result, pages=pages)
-    return 0 if result.succeeded or result.only_awaits_approval else FAILED
+    return 0 if result.went_well else FAILED
 
 
 @command()
@@ -142,7 +142,7 @@ def backfill(call: Call, pipeline: str, first: str | None, last: str | None, **w
     if not (which["undelivered"] or (first and last)):
         raise click.UsageError("give --from and --to, or --undelivered")
     results = call.project.backfill(pipeline, first, last, **which)
-    failed = [result for result in results if not (result.succeeded or result.only_awaits_approval)]
+    failed = [result for result in results if not result.went_well]
     if call.as_json:
         runs = [result.as_json() for result in results]
         call.print_json({"status": "failed" if failed or call.stop.reason else "succeeded", "runs": runs})

@@ -90,7 +90,7 @@ def closing_line(result: RunResult) -> str:
     verdict = click.style(coloured(result.status), bold=True)
     run = f"{result.pipeline} {result.run_id}"
     outcome = f"{verdict} in {Duration(result.seconds)} (tasks: {tally}){billed}"
-    if any(each.status == "waiting" for each in result.approvals):
+    if any(each.status == "waiting" and each.has_left for each in result.approvals):
         outcome += f"; {coloured('held', 'waiting for approval')}"
     if result.run_status != result.status:
         what = "the resend" if hidden_error else "the chosen tasks"

@@ -61,7 +61,7 @@ class Alerts(Notifier):
             self.clear("late")
         if result.status == "failed":
             self._of_failure(run, result)
-        elif result.succeeded and of_recovery:
+        elif result.went_well and of_recovery:
             self._of_recovery(run, result)
 
     def after_backfill(self, job: Backfill, latest: tuple[Run, RunResult] | None) -> None:
@@ -96,8 +96,10 @@ class Alerts(Notifier):
             return
         left = len(self._state.undelivered.of(self._name))
         subject = "has recovered" + (f", but {count(left, 'run is', 'runs are')} undelivered" if left else "")
-        has_withheld = any(each.status == "withheld" for each in result.deliveries)
-        if not has_withheld and self.tell_of(run, subject, [_heading(run), "This run succeeded."]):
+        has_withheld = any(each.status == "withheld" and not each.awaits_approval for each in result.deliveries)
+        waits = any(each.awaits_approval for each in result.deliveries)
+        text = "This run has built its report, which is waiting for approval." if waits else "This run succeeded."
+        if not has_withheld and self.tell_of(run, subject, [_heading(run), text]):
             self._state.alerts.set_failure(self._name, None)
 
     def tell_of(self, run: Run | None, subject: str, paragraphs: list[str]) -> bool:
@@ -116,9 +118,9 @@ class Alerts(Notifier):
 
     def count_towards_suspension(self, result: RunResult) -> None:
         limit, records = self._spec.suspend_after, self._state.alerts
-        if limit is None or result.status not in ("failed", "succeeded"):
+        if limit is None or not (result.status == "failed" or result.went_well):
             return
-        failures = 0 if result.succeeded else 1 + records.failures_in_a_row(self._name)
+        failures = 0 if result.went_well else 1 + records.failures_in_a_row(self._name)
         records.set_failures_in_a_row(self._name, failures)
         reason = f"suspended after {count(failures, 'failure')} in a row"
         if failures >= limit and "" not in self._state.suspensions.of(self._name):

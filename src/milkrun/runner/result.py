@@ -65,6 +65,10 @@ class RunResult(Struct, kw_only=True):
         return self.status == "partial" and all(task.status == "held" and task.headline in reasons for task in left)
 
     @property
+    def went_well(self) -> bool:
+        return self.succeeded or self.only_awaits_approval
+
+    @property
     def bytes_billed(self) -> int | None:
         """Of the latest attempt at each task. None if none used a warehouse that bills by the byte."""
         bills = [task.bytes_billed for task in self.tasks.values() if task.bytes_billed is not None]

@@ -139,16 +139,17 @@ class Sender:
 
     def send_approved(self, run: Run, approvals: Sequence[Approval]) -> SendResult:
         """What is still unsent of all that they cover, and nothing else."""
-        covered = {each.report: {item.recipient for item in self._state.approvals.items(each)} for each in approvals}
+        items = {each.report: self._state.approvals.items(each) for each in approvals}
+        covered = {report: {item.recipient for item in its} for report, its in items.items()}
         with self._runner.turn(run.at):
             result = self._send(run, list(covered), Selection(unsent=True, approved=covered), ())
             # This is the sending that the task had left undone. A correction leaves its run as it is.
             for report in covered if result.status == "failed" else ():
-                had = self._state.deliveries.received(report)
-                own = [each for each in result.deliveries if each.report == report]
-                if describe_undelivered([each for each in own if each.recipient not in had]):
+                first = {item.recipient for item in items[report] if not item.corrects}
+                own = [each for each in result.deliveries if each.report == report and each.recipient in first]
+                if trouble := describe_undelivered(own):
                     with self._state.transaction():
-                        fail_report(self._state, report, f"was approved, but {describe_undelivered(own)}")
+                        fail_report(self._state, report, f"was approved, but {trouble}")
                     result.run_status = "failed"
         terms = ((each, self._state.approvals.terms(each.report)) for each in approvals)
         if result.succeeded and (

@@ -84,7 +84,7 @@ class _Execution:
 
     def _finish(self) -> None:
         result = self._steps.finish()
-        if not (result.succeeded or result.only_awaits_approval):
+        if not result.went_well:
             tasks = [task for task in result.tasks.values() if task.status not in ENDED_WELL]
             lines = [f"{task.task} {task.status}: {task.error or task.headline}" for task in tasks]
             raise MilkrunError("\n".join([f"the run {result.run_id}: {result.error or result.status}", *lines]))
