@@ -1,12 +1,18 @@
 """A team whose report lists the rows of all weeks under `only_new`, and the promises that hold for that."""
 
+import json
+import sqlite3
 from collections import defaultdict
+from contextlib import closing
+from operator import itemgetter
 
 import duckdb
 from model.ledger import Ledger, expect
 from model.team import FOUNDERS, WEEKS, Team
+from support.project import read_csv
 
 LATER_WEEK = "2024-03-25"
+OPEN_ROWS = "from t where week > '2000-01-01' and id not in (from closed)"
 
 
 class RowLedger(Ledger):
@@ -37,6 +43,37 @@ class OnlyNewTeam(Team):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.ledger = RowLedger()
+        self._write("create table closed (id bigint)")
+        # By address and week: the rows of a mail that was to go and did not.
+        self.owed = {}
+
+    def close_rows(self, week):
+        """They leave the query, as cases do that have been settled."""
+        self._write(f"insert into closed select id from t where week <= '{week}'")
+
+    def _command(self, week, *words):
+        ending = super()._command(week, *words)
+        if "--no-send" in words or (words[0] == "backfill" and "--send" not in words):
+            # That gives up rows that have left the query. Those of a mail that is still due are noted again below.
+            self.owed.clear()
+        weeks = {run["run_key"]: run["period_start"] for run in self._records("history")}
+        for each in self._records("deliveries"):
+            key = each["address"], weeks[each["run_key"]]
+            if each["status"] in ("failed", "pending"):
+                self.owed[key] = self.owed.get(key, set()) | self._ids_in(each)
+            elif each["status"] == "withheld":
+                self.owed.pop(key, None)
+        return ending
+
+    def _ids_in(self, delivery):
+        query = "select contents from report_versions where (run_key, task, burst_key, version) = (?, ?, ?, ?)"
+        with closing(sqlite3.connect(self.project.root / ".milkrun/default/state.sqlite")) as state:
+            (contents,) = state.execute(
+                query, itemgetter("run_key", "task", "burst_key", "version")(delivery)
+            ).fetchone()
+        return {
+            row[1] for row in read_csv(self.project.root / "reports" / json.loads(contents)["files"][0]["path"])[1:]
+        }
 
     # A task that is renamed and gets other SQL at once is a new one, so a team does only one of the two.
 
@@ -54,7 +91,7 @@ class OnlyNewTeam(Team):
 
     def _report_keys(self):
         return {
-            "query": "select week, id, n, REVISION as revision from t where week > '2000-01-01'",
+            "query": f"select week, id, n, REVISION as revision {OPEN_ROWS}",
             "only_new": {"key": "id"},
         }
 
@@ -74,12 +111,17 @@ class OnlyNewTeam(Team):
         ending = self.run(LATER_WEEK)
         expect(ending.code == 0, "a new run gets through", ending.text)
         with duckdb.connect(self.project.root / "warehouse.duckdb", read_only=True) as warehouse:
-            ids = {each for (each,) in warehouse.execute("select id::text from t where week > '2000-01-01'").fetchall()}
+            ids = {each for (each,) in warehouse.execute(f"select id::text {OPEN_ROWS}").fetchall()}
         # A process that dies between the claim and the hand-over leaves a mail that only its owner can send again.
         for each in sorted({week for _, week in self.unknown}):
             self.send(each, "unknown")
         for each in sorted(self.statuses):  # What is still stored for them has been overtaken.
             self.send(each, None)
+        for address, each in list(self.owed):
+            if not self.owed.get((address, each), set()) <= self.ledger.seen[address]:
+                self.run(each)  # It takes over what was built under a former name.
+                self.send(each, address)
         for address in FOUNDERS:
-            lacking = sorted(ids - self.ledger.seen[address])
+            owed = ids.union(*(rows for (whose, _), rows in self.owed.items() if whose == address))
+            lacking = sorted(owed - self.ledger.seen[address])
             expect(not lacking, "no row is lost", f"{address} lacks {lacking}")

@@ -84,8 +84,15 @@ def test_no_history_sends_what_was_not_approved_or_asks_twice(shape, forks, smtp
 
 
 def test_no_history_brings_a_row_twice_or_loses_one_under_only_new(forks, smtp, tmp_path):
-    steps = {kind: STEPS[kind] for kind in ("run_without_sending", "fail_next_mail", "late_row", "send")}
-    try_histories(OnlyNewTeam, steps, "period", forks, smtp, tmp_path)
+    steps = {kind: STEPS[kind] for kind in ("fail_next_mail", "run_without_sending", "late_row", "send")}
+    try_histories(OnlyNewTeam, steps | {"close_rows": [WEEKS]}, "period", forks, smtp, tmp_path)
+
+
+def test_a_retry_after_rows_have_left_the_query_loses_none(forks, smtp, tmp_path):
+    team = OnlyNewTeam(ProjectFolder(tmp_path), SHAPES["period"], forks, smtp, True)
+    first = WEEKS[0]
+    broken, _ = play(team, [("fail_next_mail", "refuse"), ("run", first), ("close_rows", first), ("retry", first)])
+    assert not broken, team.log
 
 
 def try_histories(team_class, own_steps, shape, forks, smtp, tmp_path):

@@ -73,7 +73,8 @@ def test_a_file_that_this_run_did_not_make_is_not_sent(project):
 
 def test_no_file_fails_unless_that_is_allowed(project):
     prepare(project, {})
-    assert "no file in" in project.run(*DAY, code=1).text
+    said = project.cli("run", "p", *DAY, code=1).text
+    assert "no file in" in said and "To make the files again: milkrun run p" in said
     prepare(project, {}, keys=", if_empty: skip")
     assert "no files, so no message" in project.run(*DAY).text
     assert not mails(project)
@@ -168,3 +169,10 @@ def test_a_name_that_is_not_utf8_is_refused(project):
     prepare(project, {}, 'decks/*.pptx", fresh: "false')
     project.write("work/decks/b\udcff.pptx", "one")
     assert "is not UTF-8" in project.run(*DAY, code=1).text
+
+
+@pytest.mark.parametrize(("pattern", "code"), [("*.pdf", 2), ("{{ run.date }}/*.pdf", 0), ('*.pdf", fresh: "false', 0)])
+def test_a_report_beside_its_maker_is_refused(project, pattern, code):
+    prepare(project, {}, pattern)
+    project.pipeline((project.root / "pipelines/p.yml").read_text().replace("after: make", ""))
+    assert ('add "after: make"' in project.cli("validate", code=code).text) == bool(code)

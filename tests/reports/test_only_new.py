@@ -78,7 +78,7 @@ def test_a_stored_report_that_another_has_partly_overtaken_is_not_sent(p, smtp):
     add(p, 3)
     p.run(*day(2), "--no-send")
     p.cli("send", "p", *day(1))
-    assert "all but 1 row of this report" in p.cli("send", "p", *day(2), code=1).text
+    assert "some of these rows, and they lack 1" in p.cli("send", "p", *day(2), code=1).text
     p.cli("send", "p", *day(2), "--to", B)
     p.run(*day(2))
     assert ids(smtp, A) == [[1, 2], [3]]
@@ -88,7 +88,7 @@ def test_a_stored_report_that_another_has_partly_overtaken_is_not_sent(p, smtp):
 def test_a_row_that_only_a_rerun_found_goes_with_the_next_run(p, smtp):
     p.run(*day(1))
     add(p, 3)
-    p.run(*day(1))
+    assert "New rows go with the next run" in p.run(*day(1)).text
     p.run(*day(2))
     assert ids(smtp, A) == [[1, 2], [3]]
 
@@ -284,3 +284,53 @@ def test_a_burst_key_that_reads_like_a_group_is_a_key_of_its_own(p, smtp, only_n
     p.pipeline(pipeline(burst, "{to: {query: from people}}"))
     p.run(*day(1))
     assert (ids(smtp, A), ids(smtp, B)) == ([[1]], [[2]])
+
+
+def replace_rows(p, *row_ids):
+    p.sql("delete from t")
+    for each in row_ids:
+        add(p, each)
+
+
+@pytest.mark.parametrize("to", [f"[{A}, {B}]", B])
+@pytest.mark.parametrize("later", [(3,), (2, 3), ()])
+def test_a_retry_does_not_lose_rows_that_have_left_the_query(p, smtp, to, later):
+    p.pipeline(pipeline(send=f"{{to: {to}}}"))
+    smtp.refusals[B].append("550 mailbox full")
+    p.run(*day(1), code=1)
+    replace_rows(p, *later)
+    p.run(*day(2))
+    said = p.cli("retry", "p", *day(1), code=1).text
+    assert f"has not reached {B}, and holds rows" in said
+    assert "To send what was built: milkrun send p --date 2024-03-01" in said
+    assert p.cli("send", "p", *day(1), *(("--to", B) if 2 in later else ()), "--json").json["run_status"] == "succeeded"
+    assert ids(smtp, B)[-1] == [1, 2]
+
+
+def test_nor_those_of_a_key_that_has_left_the_recipients(p, smtp):
+    people = f"select distinct shop, if(shop = 'x', '{A}', '{B}') as email from t"
+    burst = f'only_new: {{key: id}}\nburst: {{by: shop, recipients: "{people}"}}'
+    p.pipeline(pipeline(burst, '{to: "{{ row.email }}"}'))
+    smtp.refusals[B].append("550 mailbox full")
+    p.run(*day(1), code=1)
+    p.sql("delete from t where shop = 'y'")
+    assert f"has not reached {B}" in p.cli("retry", "p", *day(1), code=1).text
+
+
+def test_wrong_rows_of_a_failed_mail_can_be_given_up(p, smtp):
+    p.pipeline(pipeline(send=f"{{to: {B}}}"))
+    smtp.refusals[B].append("550 mailbox full")
+    p.run(*day(1), code=1)
+    replace_rows(p, 3)
+    assert "no later run will send those rows" in p.run(*day(1), "--no-send").text
+    p.run(*day(1))
+    assert ids(smtp, B) == [[3]]
+
+
+def test_rows_that_left_the_query_after_a_later_run_brought_them_hold_up_no_retry(p, smtp):
+    smtp.refusals[B].append("550 mailbox full")
+    p.run(*day(1), code=1)
+    p.run(*day(2))
+    replace_rows(p)
+    p.cli("retry", "p", *day(1))
+    assert ids(smtp, B) == [[1, 2]]

@@ -58,8 +58,8 @@ class RuleKind(NamedTuple):
 
 
 class FormatKind(NamedTuple):
-    # Takes the Report, and returns a Format.
-    open: Callable[[Any], Any]
+    # Takes the Report and a Setting, and returns a Format.
+    open: Callable[[Any, Any], Any]
     # The class of its options, if it has any. They stand under the format's name, as those of `csv` do.
     settings: Any = None
 

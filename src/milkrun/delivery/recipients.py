@@ -214,7 +214,12 @@ class RecipientList:
             f"withheld from {some(addresses, 50)}: {reason}. The stored file stays, and `{send} --to ADDRESS` sends it"
             for reason, addresses in held.items()
         ]
-        if behind:
+        if behind and self._context.resources.state.report_rows.of_report(self.report.key):
+            warnings.append(
+                f"the query's rows have changed since the report went to {some(behind, 50)}. New rows go with the "
+                f"next run. Only if the ones that were sent are wrong, `{send} --changed` replaces them"
+            )
+        elif behind:
             warnings.append(
                 f"the report has changed since it went to {some(behind, 50)}. The new files stand beside the "
                 f"delivered ones; `{send} --changed` sends them as a correction"

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 
 from milkrun.config.environment import Environment
 from milkrun.config.model.channels import MailSettings
-from milkrun.core.text import count
 from milkrun.delivery.channels.drop import DROP
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.context import SendContext
-from milkrun.state.deliveries import Recipient
+from milkrun.state.deliveries import Diversion, Recipient
 from milkrun.state.report_rows import Feed, Person, ReportRows, VersionRows
 from milkrun.state.reports import ReportKey, Version, VersionKey, key_without_group
 
@@ -43,12 +42,18 @@ def rows_seen(
     # What each earlier version has of the rows on offer, and which of those each recipient got.
     shares: list[set[str]] = []
     got: dict[Recipient, list[int]] = {who: [] for who in offered}
-    is_same = cache(partial(is_same_channel, context.resources.environment))
+    environment = context.resources.environment
+
+    @cache
+    def counts(old: str, diversion: Diversion | None, new: str) -> bool:
+        """What went to an outbox or a tester stops counting once the channel leads elsewhere."""
+        is_as_then = not diversion or (new in environment.channels and diversion == channels.get(new).diversion)
+        return is_as_then and is_same_channel(environment, old, new)
+
     for in_common, hand_overs in record.handed_over(feeds, report, wanted):
         for person, channel, diversion in hand_overs:
             for who in people.get(person, ()):
-                # What went to an outbox or a tester stops counting once the channel leads elsewhere.
-                if diversion in (None, channels.get(who.channel).diversion) and is_same(channel, who.channel):
+                if counts(channel, diversion, who.channel):
                     got[who].append(len(shares))
         shares.append(in_common)
     distinct: dict[frozenset[str], frozenset[str]] = {}
@@ -100,6 +105,6 @@ def overtaken(
 def _partly_seen(context: SendContext, lacking: int) -> str:
     run, send = map(context.run.command_line, ("run", "send"))
     return (
-        f"another run has sent them all but {count(lacking, 'row')} of this report since it was built. "
-        f"To build it from what they lack: {run}. To send it as it is: `{send} --to ADDRESS`"
+        f"another run has sent them some of these rows, and they lack {lacking:,}. "
+        f"For only those: {run}. For all of them: `{send} --to ADDRESS`"
     )

@@ -38,7 +38,9 @@ def clear_failure_of_rows(state: State, run: Run, task: str) -> None:
 def _had_built(record: TaskRecord, stored: StoredReport) -> bool:
     """A task whose process died has left no details."""
     built_at = stored.latest and stored.latest.built_at
-    return "report_files" in record.details or bool(built_at and record.started_at and built_at >= record.started_at)
+    # With `needs_send` it has failed so as to keep what an earlier attempt built.
+    has_details = "report_files" in record.details or "needs_send" in record.details
+    return has_details or bool(built_at and record.started_at and built_at >= record.started_at)
 
 
 def _succeeded(record: TaskRecord) -> TaskRecord:

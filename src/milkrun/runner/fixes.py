@@ -95,6 +95,10 @@ def _after_failure(state: State, pipeline: Pipeline, run_key: str) -> list[Fix]:
         return [Fix("To load the rows again, as they are now", "reload"), Fix("If you fix it in another way", "retry")]
     if _any_needs(records, "review"):
         return [Fix("To build it without sending", "build"), Fix("If you restore the state", "retry")]
+    if _any_needs(records, "send"):
+        return [Fix("To send what was built", "send"), Fix("To give up the rows that have gone", "build")]
+    if _any_needs(records, "files"):
+        return [Fix("To make the files again", "run"), Fix("If you fix it in another way", "retry")]
     if state.undelivered.unsent_deliveries(run_key, "unknown"):
         return [Fix("If the unknown deliveries have not arrived", "resend unknown")]
     graph, known = pipeline.graph, failed.keys() & pipeline.tasks.keys()

@@ -162,3 +162,8 @@ class PipelineFile(Model, kw_only=True):
     """Values for templates, which `--param` overrides."""
     on_failure: Owner | None = None
     """Its owner. Default: the project's."""
+
+    @property
+    def programs(self) -> set[str]:
+        """The tasks that may make files."""
+        return {name for name, task in self.tasks.items() if task.kind in ("command", "python")}

@@ -134,11 +134,24 @@ class Validator:
                 yield ("tasks", name, *path), message
             if task.report:
                 yield from chain(self._sends(name, task.report), self._pdf_layout(name, task.report))
+                yield from self._made_files(name, task.report)
             if task.report and task.for_each is not None and not task.report.burst:
                 location = f"{task.report.path} {task.report.name}"
                 if not uses_row(location):
                     message = 'every row would write the same path; put {{ row.… }} in "name" or "path"'
                     yield ("tasks", name, "report", "name"), message
+
+    def _made_files(self, task: str, report: Report) -> _Found:
+        """Only the tasks above a report can vouch that its files are this run's."""
+        programs = self._spec.programs
+        if not (files := report.files) or files.fresh is False or programs & self._graph.ancestors(task):
+            return
+        beside = sorted(programs - self._graph.descendants(task))
+        is_dated = re.search(r"\{[{%].*\b(run\W+(date|at|id)|period)\b", files.pattern)
+        if files.fresh or (beside and not is_dated):
+            maker = f'"after: {beside[0]}"' if len(beside) == 1 else '"after" with the task that makes them'
+            message = f'this could send the files of an earlier run; add {maker}, or set "fresh: false"'
+            yield ("tasks", task, "report", "files"), message
 
     def _pdf_layout(self, task: str, report: Report) -> _Found:
         if layout := report.template_for("pdf"):
@@ -159,6 +172,8 @@ class Validator:
                 yield path, 'nobody would get this message; add "to"'
             for message in self._environment.address_problems(send.channel, send.written_addresses):
                 yield (*path, "to"), message
+            for message in self._environment.address_problems(send.channel, send.reply_to):
+                yield (*path, "reply_to"), message
             if not send.stage and (problem := escapes_redirect(self._environment.channels, send.channel)):
                 yield (*path, "channel"), problem
             if send.attach == "link" and has_no_links and not self._environment.serve.base_url:

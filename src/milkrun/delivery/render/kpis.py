@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 from milkrun.core.formats import NUMBERS, formatted
 from milkrun.core.text import shorten
@@ -12,6 +13,7 @@ from milkrun.state.excerpts import Figure
 # In pixels: a digit of a figure, and the space around it.
 _DIGIT, _PADDING = 13, 30
 _MOST_ABREAST, _LONGEST_IN_HALF_A_PHONE = 4, 11
+_LONGEST_IN_HALF_A_MAIL = (WIDTH // 2 - _PADDING) // _DIGIT
 
 ON_A_PHONE = (
     ".kpis,.kpis tbody{display:block!important}.kpis tr{display:inline!important}"
@@ -30,6 +32,12 @@ def kpis_text(kpis: Sequence[Figure]) -> str:
 
 
 def kpis_html(kpis: Sequence[Figure], look: Look) -> str:
+    """A figure that is too long to have a neighbour gets a row of its own, and does not widen the others."""
+    runs = groupby(kpis, lambda each: len(figure_text(each)) > _LONGEST_IN_HALF_A_MAIL)
+    return f'<div style="margin:0 0 18px;">{"".join(_tiles(list(run), look) for _, run in runs)}</div>'
+
+
+def _tiles(kpis: Sequence[Figure], look: Look) -> str:
     longest = max(len(figure_text(each)) for each in kpis)
     most = min(max(WIDTH // (longest * _DIGIT + _PADDING), 1), _MOST_ABREAST)
     abreast = math.ceil(len(kpis) / math.ceil(len(kpis) / most))
@@ -44,5 +52,5 @@ def kpis_html(kpis: Sequence[Figure], look: Look) -> str:
     rows = "".join(f"<tr>{''.join(tiles[at : at + abreast])}</tr>" for at in range(0, len(tiles), abreast))
     return (
         '<table class="kpis" role="presentation" width="100%" cellpadding="0" cellspacing="0" '
-        f'style="margin:0 0 18px;table-layout:fixed;">{rows}</table>'
+        f'style="table-layout:fixed;">{rows}</table>'
     )

@@ -50,6 +50,8 @@ class MadeFiles(Format):
         super().__init__(report, setting)
         assert report.files
         self._context, self._spec = replace(context, resources=context.resources.real), report.files
+        pipeline = context.pipeline
+        self._makers = pipeline.spec.programs & pipeline.graph.ancestors(context.name) if pipeline else set()
         self._copies: dict[str, list[_Copy]] = {}
         self.warnings: list[str] = []
         # In place of a query: by it a renamed report is told from another.
@@ -69,7 +71,8 @@ class MadeFiles(Format):
             pattern = spec.pattern if burst else selection.text
             raise MilkrunError(
                 f'no file in {context.stage(spec.stage).location()} matches "{pattern}"{whose}. '
-                'Nothing was sent; make the file, or set "if_empty: skip"'
+                'Nothing was sent; make the file, or set "if_empty: skip"',
+                details={"needs_files": bool(self._makers)},
             )
         owned = {source.file.path for own in by_key.values() for source in own}
         if burst and (strays := [each.file.path for each in sources if each.file.path not in owned]):
@@ -130,9 +133,7 @@ class MadeFiles(Format):
 
     def _refuse_leftovers(self, sources: list[Source], has_date: bool) -> None:
         """A name that serves every run may still hold what another run made."""
-        context, pipeline = self._context, self._context.pipeline
-        above = pipeline.graph.ancestors(context.name) if pipeline else ()
-        makers = {name for name in above if pipeline and pipeline.tasks[name].kind in ("command", "python")}
+        context, makers = self._context, self._makers
         if not makers or not (self._spec.fresh if self._spec.fresh is not None else not has_date):
             return
         runs, run_key = context.resources.state.runs, context.run.key
@@ -151,7 +152,8 @@ class MadeFiles(Format):
                 raise MilkrunError(
                     f"{source.location} was written at {written}, and not by {some(sorted(makers))} in this run, so it "
                     "may be another run's. Nothing was sent; make it again or remove it, put {{ run.date }} in its "
-                    'name, or set "fresh: false"'
+                    'name, or set "fresh: false"',
+                    details={"needs_files": True},
                 )
 
     def writer(self, name: str, view: View, rows: LocalRows) -> SheetWriter:

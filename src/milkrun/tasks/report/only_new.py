@@ -1,9 +1,10 @@
 """`only_new`: leaves each recipient the rows that no other run has brought them."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 
 import pyarrow as pa
@@ -13,14 +14,14 @@ from milkrun.config.pipelines import pipeline_files
 from milkrun.config.templates.scope import scope_of
 from milkrun.core.errors import MilkrunError
 from milkrun.core.period import Period
-from milkrun.core.text import to_json
+from milkrun.core.text import some, to_json
 from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.envelope import envelopes_of
 from milkrun.delivery.recipients import disregard_diverted
 from milkrun.delivery.seen_rows import is_same_channel, rows_seen
-from milkrun.state.deliveries import Recipient
+from milkrun.state.deliveries import AFTER_APPROVAL, Recipient
 from milkrun.state.report_rows import Feed, FeedHistory, VersionRows
-from milkrun.state.reports import ReportKey, group_key, key_without_group
+from milkrun.state.reports import ReportKey, VersionKey, group_key, key_without_group
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.addressing import Addressing, addressed
 from milkrun.tasks.report.build import SheetRows
@@ -52,6 +53,7 @@ class NewRows:
         self.rows: dict[str, VersionRows] = {}
         # The groups that have all their rows from other runs.
         self.caught_up: set[str] = set()
+        self.warnings: list[str] = []
 
     def narrowed(self, to_open: Sequence[AbstractContextManager[SheetRows]], tables: ExitStack) -> list[SheetRows]:
         """The sheets with each group's rows under its key. They last as long as `tables`."""
@@ -107,10 +109,13 @@ class NewRows:
             named = envelopes_of(self._sending, self._channels, key, self._addressing.messages(key))
             offered |= dict.fromkeys(named, VersionRows(own, dict(self._aliases(key))))
         record = self._context.resources.real.state.report_rows
-        own_feed, *former = self._feeds()
-        self._take_over(former)
-        seen = rows_seen(self._sending, self._channels, record, self._key, [own_feed, *former], offered)
+        feeds = self._feeds()
+        self._take_over(feeds[1:])
+        seen_of = partial(rows_seen, self._sending, self._channels, record, self._key, feeds)
+        seen = seen_of(offered)
         groups, lacking = self._served_groups(offered)
+        built = self._state.report_rows.of_report(self._key)
+        losing = self._guard_unsent_rows(ids, built, seen_of)
         waiting: dict[tuple[str, frozenset[str]], set[Recipient]] = {}
         for who in offered:
             if who in lacking:
@@ -119,7 +124,7 @@ class NewRows:
         # By group, the latest version that was handed over. No other group may take its key.
         received = self._state.deliveries.received(self._key).items()
         taken = dict(sorted((who.burst_key, numbers[-1]) for who, numbers in received))
-        stored = {version: set(rows.ids) for version, rows in self._state.report_rows.of_report(self._key).items()}
+        stored = {version: set(rows.ids) for version, rows in built.items()}
         # Whoever joins such a group is sent that version, so it must hold what they lack.
         alike = {
             (key, has): group
@@ -133,6 +138,45 @@ class NewRows:
             groups.setdefault(group, set()).update(members)
             left_out[group] = has
         self._hand_out(ids, offered, groups, left_out)
+        self.caught_up -= losing
+
+    def _guard_unsent_rows(
+        self,
+        ids: dict[str, list[str]],
+        built: dict[VersionKey, VersionRows],
+        seen_of: Callable[[dict[Recipient, VersionRows]], dict[Recipient, frozenset[str]]],
+    ) -> set[str]:
+        """A stored message may be the last copy of rows that have left the query. Returns the groups with such."""
+        received = self._state.deliveries.received(self._key)
+        unsent = {
+            each.recipient: each
+            for each in self._state.deliveries.of_report(self._key)
+            if each.recipient not in received and (each.burst_key, each.version) in built
+        }
+        gone: dict[VersionKey, VersionRows] = {}
+        for key, number in {(each.burst_key, each.version) for each in unsent.values()}:
+            rows, present = built[key, number], set(ids.get(key_without_group(key), ()))
+            gone[key, number] = rows._replace(ids=[each for each in rows.ids if each not in present])
+        at_stake = {who: rows for who, each in unsent.items() if (rows := gone[who.burst_key, each.version]).ids}
+        seen = seen_of(at_stake) if at_stake else {}
+        losing = [unsent[who] for who, rows in at_stake.items() if not seen[who].issuperset(rows.ids)]
+        if not losing:
+            return set()
+        # What was withheld has been open to review, and its rows may have been taken out on purpose.
+        due = [each for each in losing if each.status != "withheld" or each.detail == AFTER_APPROVAL]
+        names = some(list(dict.fromkeys(each.address for each in due or losing)))
+        fact = (
+            f"the report that was built earlier has not reached {names}, and holds rows that the query no longer gives"
+        )
+        if due and self._context.options.send:
+            run, send = map(self._context.run.command_line, ("run", "send"))
+            raise MilkrunError(
+                f"{fact}. A new one would lose them, so nothing was built.\n"
+                f"`{send}` sends the stored report. To give those rows up: {run} --no-send",
+                details={"needs_send": True},
+            )
+        self.warnings.append(f"{fact}. Its files stay, and no later run will send those rows")
+        return {each.burst_key for each in losing}
 
     def _take_over(self, former: list[Feed]) -> None:
         """What this run built under a former name is its own. As another run's, it would leave this one empty."""

@@ -1,7 +1,7 @@
 """Stores a built report: its files as versions, the messages that carry them, and who is waiting for which."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from milkrun.delivery.channels.pool import Channels
 from milkrun.delivery.envelope import Envelope, addressees_of, envelopes_of, open_channel
 from milkrun.delivery.recipients import RecipientList, disregard_diverted
 from milkrun.state.deliveries import Recipient
-from milkrun.state.reports import Build, ReportKey, StoredMessage, StoredReport, Version, VersionKey
+from milkrun.state.reports import Build, ReportKey, StoredMessage, StoredReport, Version, VersionKey, key_without_group
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.addressing import Addressing, refuse_shared_folders
 from milkrun.tasks.report.burst import Recipients
@@ -127,17 +127,21 @@ class ReportStore:
         for key, messages in self._addressed.items():
             recipients |= envelopes_of(self._sending, self._channels, key, messages)
         refuse_shared_folders(recipients)
-        return {key: self._password(self._rows[key]) for key in wanted}, recipients
+        return {key: self._password(key) for key in wanted}, recipients
 
-    def _password(self, rows: list[Any]) -> str | None:
+    def _password(self, key: str) -> str | None:
         if self._report.password is None:
             return None
-        passwords = {render_with_variables(self._report.password, self._context.scope_for(row)) for row in rows}
+        scopes = map(self._context.scope_for, self._rows[key])
+        passwords = {render_with_variables(self._report.password, scope) for scope in scopes}
+        whose = f'that of the {burst.by} "{key_without_group(key)}"' if (burst := self._report.burst) else "this one"
         if len(passwords) > 1:
-            raise MilkrunError("recipients with one key share files, but their passwords differ; make them equal")
+            raise MilkrunError(
+                f'the recipients of "{key_without_group(key)}" share files, but their passwords differ; make them equal'
+            )
         if not 0 < len(password := passwords.pop()) <= _LONGEST_PASSWORD:
             raise MilkrunError(
-                f"a report's password has 1 to {_LONGEST_PASSWORD} characters, and this one has {len(password)}"
+                f"a report's password has 1 to {_LONGEST_PASSWORD} characters, and {whose} has {len(password)}"
             )
         return password
 

@@ -144,7 +144,7 @@ def _query(
         for opening in to_open:
             with opening as rows:
                 sheets.append(builder.build(rows, recipients))
-    return Built(sheets, queries, recipients, covers, addressing, form, new_rows)
+    return Built(sheets, queries, recipients, covers, addressing, form, new_rows, new_rows.warnings if new_rows else ())
 
 
 def _with_bom_decided(context: TaskContext, report: Report) -> Report:
