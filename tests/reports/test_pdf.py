@@ -72,7 +72,7 @@ def test_sheets_have_headings_an_outline_and_charts_that_are_no_pictures(project
     pdf = built(project, sheets=sheets)
     text, reader = text_of(pdf), reader_of(pdf)
     assert all(chart["title"] in text for chart in charts)
-    assert "Nothing N V Total 0 No rows." in text and "there is no value to draw" in text
+    assert "Nothing N V No rows. Total 0" in text and "there is no value to draw" in text
     assert [item.title for item in reader.outline] == list(sheets)
     assert not any(page.images for page in reader.pages)
 
@@ -305,3 +305,34 @@ def test_without_the_extra_a_run_and_doctor_name_it(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "typst", None)
     for command in (["run", "p"], ["doctor"]):
         assert 'pip install "milkrun[pdf]"' in " ".join(project.cli(*command, code=1).text.split())
+
+
+@pytest.mark.parametrize(("orientation", "height"), [("portrait", 842), ("landscape", 595)])
+def test_a_tall_chart_and_a_long_kpi_stay_on_their_pages(project, orientation, height):
+    bars = "select 'Name' || range as x, range as a, 1 as b, 2 as c, 3 as d from range(30)"
+    sheets = {
+        "Bars": {"query": bars, "chart": {"type": "bar", "x": "x", "y": list("abcd")}},
+        "Words": {"query": "select repeat('word ', 900) as s, 1 as n", "kpis": "s", "hide": "s"},
+    }
+    pages = placed_words(built(project, sheets=sheets, print={"orientation": orientation}))
+    above_footer = [word.text for _, words in pages for word in words if word.bottom < height - 48]
+    assert above_footer.count("word") == 900
+    assert re.search(r"Only the first \d+ of 30 rows are drawn", " ".join(above_footer))
+
+
+def test_totals_stand_only_where_there_are_some(project):
+    wide = "select 'a' as name, " + ", ".join(f"1234567.25 as c{at}" for at in range(30))
+    sheets = {
+        "Wide": {"query": wide, "totals": "c29"},
+        "Nulls": {"query": "select null::int as n", "totals": {"n": "max"}},
+    }
+    text = text_of(built(project, sheets=sheets))
+    assert "part 2 of" in text and text.count("Total") == 1 and "max –" in text
+
+
+def test_a_title_that_reads_from_the_right_leaves_the_period_alone(project):
+    if "Noto Sans Arabic" not in typst.Fonts().families():
+        pytest.skip("there is no Arabic font")
+    _, words = placed_words(built(project, "from range(99)", title="Statement كشف"))[1]
+    header = sorted((word for word in words if word.bottom < 48), key=lambda word: word.left)
+    assert re.fullmatch(r"\d{4}-\d\d-\d\d", header[-1].text)

@@ -140,7 +140,17 @@ def test_capitals_long_headings_and_a_wordy_negative_format_get_room(project):
 
 @pytest.mark.parametrize(
     ("figure", "words"),
-    [("sum(sum(n)) -- of all\n over ()", "no window function"), ("unnest(list(n))", "or an aggregate")],
+    [
+        ("sum(sum(n)) -- of all\n over ()", "no window function"),
+        ("sum(n) / (from range(5) select count(*))", "no subquery"),
+        ("unnest(list(n))", "or an aggregate"),
+    ],
 )
 def test_a_figure_that_is_not_of_one_recipients_rows_is_refused(project, figure, words):
     assert words in build(project, query="select 1 as n", kpis={"share": figure}, code=1).text
+
+
+def test_a_condition_takes_no_subquery(project):
+    assert (
+        "no subquery" in build(project, query="select 1 as n", highlight={"when": "n in (from range(5))"}, code=1).text
+    )

@@ -9,14 +9,15 @@ from operator import eq, ge, gt, le, lt, ne
 from typing import NamedTuple
 
 NUMBERS = ("integer", "decimal", "float")
-FLOAT_FORMAT, SMALL_FLOAT, _SCIENTIFIC = "#,##0.00", Decimal("0.1"), "0.00E+00"
+FLOAT_FORMAT, _SCIENTIFIC = "#,##0.00", "0.00E+00"
+SMALL_FLOAT, _HUGE_FLOAT = Decimal("0.1"), Decimal("1e15")
 # The format of a float whose size is below each bound. Where two decimals would say nothing, it shows three digits.
 FLOAT_FORMATS = (
     (Decimal("1e-4"), _SCIENTIFIC),
     (Decimal("1e-3"), "0.000###"),
     (Decimal("1e-2"), "0.00###"),
     (SMALL_FLOAT, "0.00##"),
-    (Decimal("1e15"), FLOAT_FORMAT),
+    (_HUGE_FLOAT, FLOAT_FORMAT),
     (Decimal("1e308"), _SCIENTIFIC),
 )
 _MOMENTS = ("date", "time", "timestamp", "timestamptz")
@@ -109,13 +110,17 @@ def is_understood(code: str, kind: str) -> bool:
     return bool(_sections(code) if kind in NUMBERS else _moment("2000-01-01", code))
 
 
+def float_format(size: Decimal) -> str:
+    if not size or SMALL_FLOAT <= size < _HUGE_FLOAT:
+        return FLOAT_FORMAT
+    return next((code for top, code in FLOAT_FORMATS if size < top), _SCIENTIFIC)
+
+
 def _plain_number(text: str, value: Decimal, kind: str) -> str:
     """A whole number may be a year or an id, so it gets no separators."""
     if kind != "float":
         return f"{value:,f}" if "." in text else text
-    size = abs(value)
-    code = next((code for top, code in FLOAT_FORMATS if size < top), _SCIENTIFIC) if size else FLOAT_FORMAT
-    return _number(value, _sections(code)) or text
+    return _number(value, _sections(float_format(abs(value)))) or text
 
 
 def _number(value: Decimal, sections: tuple[_Section, ...]) -> str | None:

@@ -15,7 +15,7 @@ from milkrun.state.excerpts import ChartData, Series
 LARGEST = 1e300
 MOST_SERIES = 24
 _MOMENTS = ("date", "timestamp", "timestamptz")
-_NULL_SERIES = "(none)"
+_NULL_SERIES = "(blank)"
 
 
 class ChartColumn(NamedTuple):
@@ -35,6 +35,7 @@ def chart_data(chart: Chart, columns: Mapping[str, ChartColumn], total_rows: int
         columns = {
             name: each._replace(texts=[text for text, at in zip(each.texts, places, strict=True) if at is not None])
             for name, each in columns.items()
+            if name in chart.columns
         }
         return chart_data(chart, columns, total_rows - places.count(None))
     if chart.series:

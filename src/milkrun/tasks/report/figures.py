@@ -12,7 +12,7 @@ from milkrun.core.formats import FLOAT_FORMAT, NUMBERS, SMALL_FLOAT
 from milkrun.core.text import some
 from milkrun.state.excerpts import Figure
 from milkrun.tasks.report.burst import MAX_RECIPIENTS, Recipients
-from milkrun.tasks.report.view import WHOLE_FORMAT, View, explained, readable
+from milkrun.tasks.report.view import WHOLE_FORMAT, View, readable
 from milkrun.tasks.report.writers.base import EVERYBODY
 from milkrun.warehouses.base import Warehouse
 from milkrun.warehouses.duckdb.dialect import DUCKDB
@@ -124,17 +124,20 @@ class SheetFigures:
 
     def read(self, engine: Warehouse, rows: str) -> None:
         """`rows` has the query's columns, and then `_burst_key`."""
+        for each in self._aggregates:
+            if not each.function:
+                self._view.check_reach(engine, each.sql)
         named = self._view.named(rows, "_burst_key")
         selected = ", ".join(f"{each.sql} AS f{at}" for at, each in enumerate(self._aggregates))
         grouped = f"SELECT {selected}, _burst_key FROM {named} GROUP BY _burst_key"
         try:
-            # HAVING refuses a window function, and all that gives several rows.
+            # HAVING refuses what would give several rows, such as unnest.
             checks = " OR ".join(f"{each.sql} IS NULL" for each in self._aggregates)
             columns = engine.columns_of(f"{grouped} HAVING {checks}")[:-1]
         except MilkrunError as error:
             raise MilkrunError(
                 f'"totals" and "kpis" of {self._view.where} take {", ".join(_FUNCTIONS)}, or an aggregate such as '
-                f"sum(a) / sum(b): {explained(error)}"
+                f"sum(a) / sum(b): {error}"
             ) from None
         self._kinds = [column.type.kind for column in columns]
         texts = ", ".join(_figure_text(f"f{at}", column) for at, column in enumerate(columns))

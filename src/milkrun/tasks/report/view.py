@@ -102,14 +102,25 @@ class View:
         cases = [f"WHEN h{number} THEN {number}" for number, rule in enumerate(self.rules) if at in rule.columns]
         return f"CASE {' '.join(cases)} END" if cases else None
 
+    def check_reach(self, engine: Warehouse, sql: str) -> None:
+        """In a burst, a window function or a subquery would see the rows of all recipients."""
+        ((tree,),) = engine.fetch(f"SELECT json_serialize_sql({DUCKDB.literal(f'SELECT {sql}')})").rows
+        for node, words in (("WINDOW", "window function"), ("SUBQUERY", "subquery")):
+            if f'"class":"{node}"' in tree:
+                raise MilkrunError(
+                    f'"totals", "kpis" and "highlight" of {self.where} take no {words}, since they are of its rows '
+                    'alone; select it in the query, and name that column in "hide"'
+                )
+
     def check_rules(self, engine: Warehouse, rows: str) -> None:
-        """So that an error names its condition. WHERE also refuses a window function. It reads no row."""
+        """So that an error names its condition, and not the long query that holds it. It reads no row."""
         for rule, spec in zip(self.rules, self.spec.highlight, strict=True):
+            self.check_reach(engine, rule.condition)
             try:
                 (result,) = engine.columns_of(f"SELECT {rule.condition} FROM {self.named(rows)} WHERE {rule.condition}")
                 problem = "" if result.type.kind == "boolean" else f"it gives {result.type.native}"
             except MilkrunError as error:
-                problem = explained(error)
+                problem = str(error)
             if problem:
                 raise MilkrunError(f'"highlight" of {self.where} needs a condition, not "{spec.when}": {problem}')
 
@@ -143,13 +154,6 @@ class View:
             raise MilkrunError(f'a scatter chart needs numbers in "x", but "{x.name}" of {self.where} has none')
         y, y2 = ([self.column(name).name for name in names] for names in (chart.y, chart.y2))
         return replace(chart, x=x.name, y=y, y2=y2, series=chart.series and self.column(chart.series).name)
-
-
-def explained(error: MilkrunError) -> str:
-    """DuckDB's refusal of a figure or a condition. In a burst, a window would see the rows of all recipients."""
-    if "cannot contain window function" in str(error):
-        return 'they take no window function; select it in the query, and name that column in "hide"'
-    return str(error)
 
 
 def readable(name: str) -> str:

@@ -14,18 +14,19 @@ from milkrun.config.model.sheets import PrintSetup
 from milkrun.core.formats import formatted, formatter
 from milkrun.core.text import plain, shorten
 from milkrun.delivery.render.brand import Look
+from milkrun.delivery.render.chart_data import first_points
 from milkrun.state.excerpts import ChartData, Figure
 from milkrun.tasks.report.view import View, readable
 from milkrun.tasks.report.writers.base import BuiltSheet, Cover
 from milkrun.tasks.report.writers.pdf.engine import DATA, OWN
 from milkrun.tasks.report.writers.pdf.strips import Strips
-from milkrun.tasks.report.writers.pdf.tables import Data, TableColumn, Tables, printable
+from milkrun.tasks.report.writers.pdf.tables import TOTAL_LABELS, Data, TableColumn, Tables, printable
 from milkrun.tasks.report.writers.pdf.widths import widths_of
 from milkrun.warehouses.types import distinct_names
 
 # All in points.
 _PAPERS = {"a4": (595.28, 841.89), "a3": (841.89, 1190.55), "letter": (612.0, 792.0), "legal": (612.0, 1008.0)}
-_MARGIN = 48.0
+_MARGIN, _SHEET_HEADING = 48.0, 30.0
 _LOGO_BOX = (170, 36)
 _LOGO_PIXELS_PER_POINT = 6
 _FOOTER_SIZE, _PAGE_NUMBER_WIDTH = 7.5, 80
@@ -77,7 +78,7 @@ class Documents:
             {"width": width, "height": height, "sheets": [sheet["name"] for _, sheet in own]}
             for (width, height), own in groupby(made, lambda placed: self._papers[placed[0]])
         ]
-        running = f"{shorten(' '.join(title.split()), 50)} · {subtitle}"
+        running = shorten(" ".join(title.split()), 50)
         data: Data = {
             "title": title,
             "subtitle": subtitle,
@@ -107,7 +108,7 @@ class Documents:
         ]
         row_fills, cell_fills = _fills(view, rows)
         totals = sheet.totals_for(file.key) if file.part == len(parts) else []
-        total_texts = _total_texts(totals, "Total" if len(parts) == 1 else "Total of all parts") or [""] * len(texts)
+        total_texts = _total_texts(totals, len(parts)) if totals else [""] * len(texts)
         columns = [
             TableColumn(heading, own, total, fills, is_number=type.is_number, wraps=type.kind not in _UNBROKEN)
             for (_, type), heading, own, total, fills in zip(
@@ -121,7 +122,7 @@ class Documents:
             "row_count": len(rows),
             "kpis": [{"name": kpi.name, "label": printable(kpi.label), "text": _shown(kpi) or "–"} for kpi in kpis],
             "table": drawn,
-            **self._charts(charts, self._widths[paper]),
+            **self._charts(charts, paper),
         }
         if self._is_users:
             names = distinct_names([column.name or "_" for column in view.columns])
@@ -137,19 +138,31 @@ class Documents:
             }
         return paper, data
 
-    def _charts(self, charts: list[ChartData], width: float) -> Data:
+    def _charts(self, charts: list[ChartData], paper: int) -> Data:
+        width, height = self._widths[paper], self._papers[paper][1] - _MARGIN - self._foot - _SHEET_HEADING
         across = 2 if len(charts) > 1 and width > 600 else 1
         pictures, notes = [], []
         if charts:
-            from milkrun.delivery.render.chart_svg import chart_svg
             from milkrun.delivery.render.chart_values import why_no_chart
 
             for chart in charts:
-                if svg := chart_svg(chart, self._colours, round(width / across * _CHART_PIXELS_PER_POINT)):
+                if svg := self._picture(chart, width / across, height):
                     pictures.append(svg)
                 elif chart.total_points:
                     notes.append(printable(why_no_chart(chart)))
         return {"charts": pictures, "charts_across": across, "notes": notes}
+
+    def _picture(self, chart: ChartData, width: float, most_height: float) -> str | None:
+        """A bar chart grows with its bars. It keeps those that fit on a page, and says so."""
+        from milkrun.delivery.render.chart_svg import chart_svg
+        from milkrun.delivery.render.chart_values import drawn_part
+
+        while svg := chart_svg(chart, self._colours, round(width * _CHART_PIXELS_PER_POINT)):
+            height = float(svg.partition(' height="')[2].partition('"')[0]) / _CHART_PIXELS_PER_POINT
+            if chart.type != "bar" or height <= most_height or len(chart.x) == 1:
+                break
+            chart = first_points(chart, len(drawn_part(chart).x) - 1)
+        return svg
 
 
 def row_of(cover: Cover) -> dict[str, Any]:
@@ -162,14 +175,14 @@ def _shown(figure: Figure) -> str:
     return printable(formatted(figure.text, figure.kind, figure.format))
 
 
-def _total_texts(totals: list[Figure | None], label: str) -> list[str]:
+def _total_texts(totals: list[Figure | None], parts: int) -> list[str]:
     """A figure that is no sum says what it is."""
     texts = [
-        "" if not total else _shown(total) if total.function in ("sum", "") else f"{total.function} {_shown(total)}"
+        f"{'' if total.function == 'sum' else total.function} {_shown(total) or '–'}".lstrip() if total else ""
         for total in totals
     ]
     if None in totals:
-        texts[totals.index(None)] = label
+        texts[totals.index(None)] = TOTAL_LABELS[parts > 1]
     return texts
 
 

@@ -88,7 +88,7 @@
   grid.cell(fill: _fill(piece.paint), breakable: false, _rules(piece.rows) + body)
 }
 
-#let _band(band, accent) = {
+#let _band(band, accent, is-empty) = {
   let bold(cells, side) = text(weight: "bold", _cells(cells, side))
   let cell = grid.cell.with(inset: (y: 0.2em), breakable: false)
   let color = _fill(accent)
@@ -98,6 +98,7 @@
     rows: (auto, ..band.pieces.map(piece => if "rows" in piece { piece.rows * _pitch } else { auto }), auto),
     grid.header(cell(fill: color, _inked(accent, bold(band.headings, bottom)))),
     ..band.pieces.map(_piece),
+    ..if is-empty { (cell(text(fill: faint, h(0.6em) + [No rows.])),) },
     ..if band.totals != none {
       let totals = cell(fill: color.lighten(92%), stroke: (top: 0.8pt + color), bold(band.totals, top))
       (grid.footer(repeat: false, totals),)
@@ -119,9 +120,8 @@
     if table.bands.len() > 1 {
       block(sticky: true, above: 14pt, below: 3pt, text(fill: faint)[Columns, part #(at + 1) of #table.bands.len()])
     }
-    block(above: 10pt, below: 10pt, _band(band, table.accent))
+    block(above: 10pt, below: 10pt, _band(band, table.accent, sheet.row_count == 0))
   }
-  if sheet.row_count == 0 { text(fill: faint, h(0.6em) + [No rows.]) }
 }
 
 // The rows, with repeated headings and the totals, scaled to the width that is there.
@@ -136,9 +136,10 @@
   context {
     let widest = calc.max(1pt, ..kpis.map(kpi => measure(text(size: 17pt, weight: "bold", kpi.text)).width))
     let size = calc.max(17pt * calc.min(1, room / widest), 9pt)
+    let tile = grid.cell.with(fill: color.lighten(94%), stroke: (left: 2pt + color))
     block(above: 10pt, below: 14pt, grid(
       columns: (1fr,) * across, gutter: gap, inset: inset,
-      ..kpis.map(kpi => grid.cell(fill: color.lighten(94%), stroke: (left: 2pt + color), breakable: false, stack(
+      ..kpis.map(kpi => tile(breakable: kpi.text.len() > 200, stack(
         spacing: 8pt,
         text(size: 8pt, fill: faint, _within(kpi.label, room)),
         text(size: size, weight: "bold", _within(kpi.text, room)),
@@ -200,7 +201,10 @@
       width: section.width * 1pt,
       height: section.height * 1pt,
       margin: (x: margin, top: margin, bottom: data.page.foot * 1pt),
-      header: context if counter(page).get().first() > 1 { text(size: 7.5pt, fill: faint, data.page.running) },
+      // Without the box, a title that reads from the right would turn the period round.
+      header: context if counter(page).get().first() > 1 {
+        text(size: 7.5pt, fill: faint, box(data.page.running) + " · " + data.subtitle)
+      },
       footer: _footer(data.brand.footer),
       footer-descent: 12pt,
     )

@@ -30,6 +30,8 @@ _MOST_EFFORT, _CELL_EFFORT = 100_000, 8
 _SLACK = 0.03
 _LINE_BREAK = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+# Of a file that has all the rows, and of one that has the last of them.
+TOTAL_LABELS = ("Total", "Total of all parts")
 
 Data = dict[str, Any]
 
@@ -86,7 +88,7 @@ class Tables:
         totals = [column.total for column in columns]
         return {
             "headings": self._bold_row([column.heading for column in columns], columns, band),
-            "totals": self._bold_row(totals, columns, band) if any(totals) else None,
+            "totals": self._bold_row(totals, columns, band) if set(totals) - {"", *TOTAL_LABELS} else None,
             "pieces": list(self._pieces(columns, band, fills)),
         }
 

@@ -1,6 +1,7 @@
 """A sheet's rows: the SQL that gives their XML, and what is measured on the way."""
 
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from milkrun.core.errors import MilkrunError
-from milkrun.core.formats import FLOAT_FORMAT, FLOAT_FORMATS, SMALL_FLOAT
+from milkrun.core.formats import FLOAT_FORMAT, FLOAT_FORMATS, SMALL_FLOAT, float_format
 from milkrun.delivery.render.brand import text_on
 from milkrun.delivery.render.style import INK, RULE
 from milkrun.state.excerpts import Figure
@@ -192,8 +193,8 @@ def format_of(figure: Figure) -> str | None:
     if figure.kind == "boolean":
         return _BOOLEAN_FORMAT
     if figure.kind == "float":
-        size = abs(float(figure.text))
-        return next((code for top, code in FLOAT_FORMATS if 0 < size < float(top)), FLOAT_FORMAT)
+        size = Decimal(figure.text).copy_abs()
+        return float_format(size) if size.is_finite() else FLOAT_FORMAT
     return default_format(ColumnType(cast("Kind", figure.kind), scale=len(figure.text.partition(".")[2])))
 
 
