@@ -9,7 +9,6 @@ from jinja2.runtime import Context
 from milkrun.config.templates.budget import budget_of
 from milkrun.config.templates.formats import readable
 from milkrun.config.templates.language import tag_characters
-from milkrun.config.templates.render import template_problems
 from milkrun.config.templates.sandbox import Sandbox, printable, render
 from milkrun.config.templates.scope import FIXED_NAMES, Names, is_template
 from milkrun.core.errors import MilkrunError
@@ -50,8 +49,10 @@ class MessageSandbox(Sandbox):
 
 def _first_problem(source: str, names: Mapping[str, Any], filters: Collection[str]) -> str | None:
     """In the words of `validate`, which cannot see a stored template."""
+    from milkrun.config.templates.validate import problems_in
+
     known = {name: FIXED_NAMES.get(name) for name, value in names.items() if isinstance(value, Names)}
-    problems = template_problems(source, known, sql=False, filters={"template", "markdown"} & {*filters})
+    problems = problems_in(source, known, {"template", "markdown"} & {*filters}, sql=False)
     shown = shorten(" ".join(source.split()), 60)
     return next((f"in the stored text `{shown}`: {problem}" for _, problem in problems), None)
 

@@ -169,10 +169,10 @@ class NewRows:
             f"the report that was built earlier has not reached {names}, and holds rows that the query no longer gives"
         )
         if due and self._context.options.send:
-            run, send = map(self._context.run.command_line, ("run", "send"))
+            send = self._context.run.command_line("send")
             raise MilkrunError(
                 f"{fact}. A new one would lose them, so nothing was built.\n"
-                f"`{send}` sends the stored report. To give those rows up: {run} --no-send",
+                f"`{send}` sends the stored report. To give those rows up, run it with --no-send",
                 details={"needs_send": True},
             )
         self.warnings.append(f"{fact}. Its files stay, and no later run will send those rows")
