@@ -522,12 +522,12 @@ def test_the_request_quotes_a_mail_also_if_a_drop_comes_first(office, smtp):
     assert "Subject: The pack" in office.text(CFO)
 
 
-@pytest.mark.parametrize("clearing", ["delete from t", "truncate t"])
-def test_a_table_that_would_be_emptied_only_after_the_approval_is_refused_before_anything_runs(office, clearing):
+@pytest.mark.parametrize("clearing", ["delete from t", "truncate t", "update t set n = 0 where n > 0"])
+def test_a_table_that_would_be_cleared_only_after_the_approval_is_refused_before_anything_runs(office, clearing):
     tasks = {"copy": {"sql": "create or replace table batch as select * from t"}, "clear": {"sql": clearing}}
     tasks["clear"]["after"] = "pack"
     office.pipeline(query="select * from batch", task_keys={"after": "copy"}, others=tasks)
-    assert "clear would empty t only once pack is approved" in office.cli("run", code=1).err
+    assert " t only once pack is approved" in office.cli("run", code=1).err
     assert office.mailed == {}
 
     tasks["clear"]["after"], tasks["tidy"] = "copy", {"after": "pack", "sql": "delete from batch"}

@@ -34,7 +34,7 @@ def overwritten(
     return found
 
 
-def emptied_too_late(pipeline: Pipeline, footprints: Mapping[str, Footprint], running: Collection[str]) -> str | None:
+def changed_too_late(pipeline: Pipeline, footprints: Mapping[str, Footprint], running: Collection[str]) -> str | None:
     """Why a report cannot wait for approval: until then later runs would use its rows again, and new ones be lost."""
     graph, tasks = pipeline.graph, pipeline.tasks
     for name in (each for each in running if (report := tasks[each].report) and report.approve):
@@ -43,11 +43,13 @@ def emptied_too_late(pipeline: Pipeline, footprints: Mapping[str, Footprint], ru
         used = {table for each in above for table in each.reads} - renewed
         for follower in sorted(each for each in graph.descendants(name) if not tasks[each].always):
             for table, how in footprints[follower].writes.items():
-                if how == "empty" and table in used:
+                # SQL that is the same for every run cannot tell this run's rows from those that came since.
+                if table in used and (how == "empty" or (footprints[follower].is_fixed and how != "trim")):
                     return (
-                        f"{follower} would empty {shown_table(table)} only once {name} is approved. Until then later "
-                        "runs would use the same rows again, and rows that come meanwhile would be lost. Empty it in "
-                        f'a task before {name}, after copying what the report needs, or use "only_new" in its place'
+                        f"{follower} would {'empty' if how == 'empty' else 'change'} {shown_table(table)} only once "
+                        f"{name} is approved. Until then later runs would use the same rows again, and rows that come "
+                        f"meanwhile would be lost. Pick its rows by the run's period; or do it before {name}, "
+                        'after copying what the report needs; or use "only_new" in its place'
                     )
     return None
 

@@ -26,7 +26,7 @@ from milkrun.runner.executor import Executor
 from milkrun.runner.fixes import fixes_for
 from milkrun.runner.footprints import footprints_of
 from milkrun.runner.history import history_of
-from milkrun.runner.overwrites import emptied_too_late, overwritten
+from milkrun.runner.overwrites import changed_too_late, overwritten
 from milkrun.runner.plan import Plan, Request, make_plan
 from milkrun.runner.recovery import close_dead_runs
 from milkrun.runner.result import RunResult
@@ -95,7 +95,7 @@ class Runner:
         return make_plan(self._pipeline, footprints, history, request)
 
     def refusal(self, run: Run, plan: Plan) -> str | None:
-        too_late = emptied_too_late(self._pipeline, plan.footprints, plan.graph.parents)
+        too_late = changed_too_late(self._pipeline, plan.footprints, plan.graph.parents)
         return too_late or next((self._with_way_out(run, why) for why in plan.refusals.values()), None)
 
     def execute(
