@@ -4,6 +4,7 @@ import csv
 import os
 import pty
 import re
+import sys
 from contextlib import suppress
 
 from support.mail import attached_rows
@@ -99,11 +100,18 @@ def test_the_demo_runs_names_files_that_exist_and_can_run_again(project, tmp_pat
     folder = tmp_path / "demo"
     shown = project.cli("demo", folder).out.partition("Open these")[2].partition("Then try")[0]
     named = re.findall(rf"{re.escape(str(folder))}\S+", shown)
-    assert len(named) == 3 and all(map(os.path.isfile, named))
+    assert len(named) == 4 and all(map(os.path.isfile, named))
     project.cli("demo", folder)
     assert len(list((folder / "outbox").iterdir())) == 4
     with next((folder / "data/inbox/claims").iterdir()).open() as file:
         assert len(list(csv.reader(file))) > 100
+
+
+def test_the_demo_needs_no_pdf_engine(project, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "typst", None)
+    project.cli("demo", tmp_path / "demo")
+    assert {path.suffix for path in (tmp_path / "demo/reports").rglob("claims.*")} == {".xlsx"}
+    assert "milkrun[pdf]" in (tmp_path / "demo/pipelines/claims.yml").read_text()
 
 
 def test_init_writes_a_project_that_runs_and_replaces_nothing(project):

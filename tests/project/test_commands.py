@@ -39,6 +39,7 @@ ARGUMENTS = {
     "history": [],
     "deliveries": [],
     "versions": ["p"],
+    "approvals": [],
     "logs": ["p"],
     "sql": ["from t"],
     "load": ["data.csv", "--table", "u"],
@@ -49,9 +50,9 @@ ARGUMENTS = {
     "init": ["new"],
     "demo": ["demo"],
 }
-# These need a server or never end, and have tests of their own.
+# These need a server or a request, or never end, and have tests of their own.
 OTHERS = {"serve": [], "snowflake compile": ["p"], "snowflake deploy": ["p"], "snowflake import": ["data.csv"]}
-OTHERS |= {"sign-in": []}
+OTHERS |= {"sign-in": [], "approve": ["p"], "reject": ["p", "--reason", "no"]}
 
 
 @pytest.fixture

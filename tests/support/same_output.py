@@ -12,5 +12,5 @@ def mail_of(project):
 
 
 def cells_of(project):
-    books = {name: load_workbook(project.root / "reports" / name) for name in project.files()}
+    books = {name: load_workbook(project.root / "reports" / name) for name in project.files() if name.endswith("xlsx")}
     return {name: {sheet.title: list(sheet.values) for sheet in book} for name, book in books.items()}

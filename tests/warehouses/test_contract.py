@@ -440,7 +440,7 @@ def test_the_demo_gives_the_same_workbooks_and_metrics(project, warehouse_keys, 
     project.cli("run", "claims", "--env", "there")
 
     def cells(folder):
-        books = (openpyxl.load_workbook(project.root / folder / name) for name in project.files(folder))
+        books = map(openpyxl.load_workbook, sorted((project.root / folder).rglob("*.xlsx")))
         return [[(cell.value, cell.number_format) for sheet in book for row in sheet for cell in row] for book in books]
 
     assert project.files("there") == project.files("reports") and cells("there") == cells("reports")
