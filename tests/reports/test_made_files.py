@@ -32,7 +32,7 @@ def prepare(project, wanted, pattern="decks/*.pptx", keys="", to=A):
     """)
 
 
-def prepare_burst(project, wanted, pattern="decks/{{ row.id }}_*.pdf", keys=""):
+def prepare_burst(project, wanted, pattern="decks/{{ row.id }}/*.pdf", keys=""):
     project.sql(f"create table people as from (values ('1', '{A}'), ('1[2]', '{B}')) as t(id, email)")
     prepare(project, wanted, pattern, f", burst: {{by: id, recipients: from people{keys}}}", "{{ row.email }}")
 
@@ -86,22 +86,21 @@ def test_two_files_of_one_name_are_refused(project):
 
 
 def test_each_recipient_of_a_burst_gets_their_own(project):
-    wanted = {"decks/1_a.pdf": "a", "decks/1_b.pdf": "b", "decks/1[2]_a.pdf": "c", "decks/12_a.pdf": "nobody's"}
+    wanted = {"decks/1/a.pdf": "a", "decks/1/b.pdf": "b", "decks/1[2]/a.pdf": "c", "decks/12/a.pdf": "nobody's"}
     prepare_burst(project, wanted)
-    assert "no recipient for 1 file: decks/12_a.pdf" in project.run(*DAY, code=1).text
+    assert "no recipient for 1 file: decks/12/a.pdf" in project.run(*DAY, code=1).text
     assert not mails(project)
     project.sql("drop table people")
     prepare_burst(project, wanted, keys=", unmatched: ignore")
     project.run(*DAY)
     assert {mail.to: mail.files for mail in mails(project)} == {
-        A: {"1_a.pdf": b"a", "1_b.pdf": b"b"},
-        B: {"1[2]_a.pdf": b"c"},
+        A: {"a.pdf": b"a", "b.pdf": b"b"},
+        B: {"a.pdf": b"c"},
     }
 
 
 def test_a_file_that_fits_two_recipients_goes_to_neither(project):
-    prepare_burst(project, {"decks/1_a.pdf": "a", "decks/1_x_a.pdf": "b"})
-    project.sql("update people set id = '1_x' where id <> '1'")
+    prepare_burst(project, {"decks/1/a.pdf": "a"}, "decks/{{ row.id | first }}/*.pdf")
     assert "would go to both" in project.run(*DAY, code=1).text
     assert not mails(project)
 
@@ -110,7 +109,7 @@ def test_a_file_that_fits_two_recipients_goes_to_neither(project):
     ("pattern", "keys", "message"),
     [
         ("*.pdf", ", burst: {by: id, recipients: from people}", "everybody would get all the files"),
-        ("{{ row.id }}*.pdf", ", burst: {by: id, recipients: from people}", "1 would get the files of 12"),
+        ("{{ row.id }}_*.pdf", ", burst: {by: id, recipients: from people}", "could get the files of a_b"),
         ("*.pdf", ", password: x", '"password" cannot apply'),
         ("*.pdf", ", only_new: true", '"only_new" cannot apply'),
         ("*.pdf", ", query: from t", "cannot stand together"),

@@ -88,8 +88,9 @@ class ReportFiles(Model, kw_only=True):
     """Whether a `command` or `python` task of this run must have written them. Default: yes, unless it is dated."""
 
     def problems(self) -> Problems:
-        if re.search(r"[*?]\0|\0[*?]", ROW_TAG.sub("\0", self.pattern)):
-            yield "pattern", "with a wildcard beside a value, 1 would get the files of 12; put / or _ between them"
+        names = ROW_TAG.sub("\0", self.pattern).split("/")
+        if any("\0" in name and re.search(r"[*?]", name) for name in names):
+            yield "pattern", "with a wildcard and a value in one name, a could get the files of a_b; give each a folder"
 
 
 class Report(Presentation, kw_only=True):
