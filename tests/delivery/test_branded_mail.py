@@ -9,6 +9,7 @@ import zipfile
 from html import unescape
 
 import pytest
+from PIL import Image
 from support.mail import attachments
 from support.pictures import FIRST_COLOUR, picture, pixels
 from support.snowflake_scripting import OFFLINE
@@ -61,6 +62,15 @@ def pictures(mail):
 def branded(project):
     project.settings(BRAND)
     return project.write("assets/logo.png", picture()).read_bytes()
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("RGBA", "PNG"), ("P", "PNG"), ("L", "JPEG"), ("CMYK", "JPEG")])
+def test_a_large_logo_is_scaled_down_for_the_mail(project, mode, kind):
+    branded(project)
+    Image.effect_noise((1000, 200), 60).convert(mode).save(project.root / "assets/logo.png", kind)
+    project.run()
+    (mail,) = project.outbox()
+    assert Image.open(io.BytesIO(pictures(mail)[0])).size == (400, 80) and 'width="200" height="40"' in html(mail)
 
 
 def test_a_mail_has_the_logo_the_colour_and_the_footer(project):

@@ -27,6 +27,22 @@ class Logo(NamedTuple):
         scale = min(width / self.width, height / self.height)
         return self.width * scale, self.height * scale
 
+    def shrunk(self, width: int, height: int) -> "Logo":
+        """With no more pixels than the box has, if that makes a smaller file."""
+        from PIL import Image
+
+        if self.width <= width and self.height <= height:
+            return self
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(self.content)) as image:
+            if image.mode.startswith("I"):  # Pillow cannot scale 16 bits of gray.
+                return self
+            # A picture with a palette would be scaled without smoothing.
+            small = image.convert("RGBA") if image.mode in ("P", "1") or "transparency" in image.info else image.copy()
+            small.thumbnail((width, height), Image.Resampling.LANCZOS)
+            kept = {key: image.info[key] for key in ("icc_profile", "exif") if image.info.get(key)}
+            small.save(file := io.BytesIO(), self.type, optimize=True, quality=85, **kept)
+        return _decoded(file.getvalue(), "") if file.tell() < len(self.content) else self
+
 
 def read_logo(root: Path, name: str) -> Logo:
     try:

@@ -7,6 +7,7 @@ import base64
 import binascii
 import os
 import re
+import struct
 from collections.abc import Sequence
 from email import utils
 from email.header import Header
@@ -56,7 +57,10 @@ def _multipart(subtype: str, parts: Sequence[bytes]) -> bytes:
 
 def _leaf(content_type: str, content: bytes, headers: str = "") -> bytes:
     head = f"Content-Type: {content_type}\r\nContent-Transfer-Encoding: base64\r\n{headers}\r\n"
-    return head.encode() + base64.encodebytes(content).replace(b"\n", b"\r\n")
+    encoded = base64.b64encode(content)
+    # `encodebytes` would go over the lines in Python.
+    lines = struct.Struct("76s" * (len(encoded) // 76) + f"{len(encoded) % 76}s").unpack(encoded)
+    return head.encode() + b"\r\n".join(lines) + b"\r\n" * bool(lines[-1])
 
 
 def _readable(text: str) -> bytes:

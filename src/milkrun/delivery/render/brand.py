@@ -8,6 +8,7 @@ from milkrun.config.logo import Logo, read_logo
 from milkrun.config.model.sheets import Brand
 from milkrun.delivery.render.style import ACCENT, COLOURS, INK
 
+MAIL_LOGO_BOX = (200, 48)
 _WHITE = "#ffffff"
 # Colours that are closer than this, in RGB, would pass for one series.
 _DISTINCT = 70
@@ -49,6 +50,12 @@ class Look(NamedTuple):
 def look_of(brand: Brand, root: Path) -> Look:
     logo = read_logo(root, brand.logo) if brand.logo else None
     return Look(brand.name, logo, (brand.color or ACCENT).lower(), brand.footer)
+
+
+def look_of_mails(brand: Brand, root: Path) -> Look:
+    """Each mail carries the logo, so it has only the pixels that a dense screen shows."""
+    look = look_of(brand, root)
+    return look._replace(logo=look.logo and look.logo.shrunk(2 * MAIL_LOGO_BOX[0], 2 * MAIL_LOGO_BOX[1]))
 
 
 def mixed(colour: str, other: str, share: float) -> str:

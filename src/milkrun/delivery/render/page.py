@@ -6,7 +6,7 @@ from html import escape
 from milkrun.core.units import ByteSize
 from milkrun.delivery.message import FileLink, Message, expiry_text, links_text, logo_name, numbered_charts
 from milkrun.delivery.render import kpis, tables
-from milkrun.delivery.render.brand import Look
+from milkrun.delivery.render.brand import MAIL_LOGO_BOX, Look
 from milkrun.delivery.render.chart_values import charts_of, why_no_chart
 from milkrun.delivery.render.style import (
     FAINT,
@@ -28,7 +28,6 @@ from milkrun.state.excerpts import Excerpt
 _GROUND = "#f3f5f8"
 # Up to this width a screen counts as a phone's. A table may widen the mail up to the second.
 _PHONE, _WIDEST = 520, 1000
-_LOGO_BOX = (200, 48)
 _GUTTER = 8
 # From the edge of a wide screen to the content.
 _BESIDE = _GUTTER + 1 + MARGIN
@@ -103,7 +102,7 @@ def _letterhead(look: Look) -> str:
     style = f"font-size:18px;line-height:24px;font-weight:bold;color:{look.accent_text};"
     shown = as_html(look.name or "")
     if look.logo:
-        width, height = (max(round(each), 1) for each in look.logo.fitted(*_LOGO_BOX))
+        width, height = (max(round(each), 1) for each in look.logo.fitted(*MAIL_LOGO_BOX))
         shown = (
             f'<img src="cid:{logo_name(look.logo)}" alt="{escape(look.name or "")}" width="{width}" height="{height}" '
             f'style="display:block;border:0;">'

@@ -15,7 +15,7 @@ from milkrun.delivery.channels.ses import SesChannel
 from milkrun.delivery.courier import Courier, Letter
 from milkrun.delivery.envelope import addressees_of, as_correction, own_sender
 from milkrun.delivery.message import Enclosure, Message, StoredFile
-from milkrun.delivery.render.brand import look_of
+from milkrun.delivery.render.brand import look_of_mails
 from milkrun.integrations.aws_lambda.bucket import ArrivedFile
 from milkrun.integrations.aws_lambda.record import BucketClaims, DeliveryEntry, explain
 from milkrun.integrations.aws_lambda.routes import Route
@@ -95,7 +95,7 @@ class Mailer:
             html=html,
             sender=own_sender(render_unfilled(send.sender or "", scope)),
             reply_to=[render_with_variables(each, scope) for each in send.reply_to],
-            look=look_of(self._environment.brand, self._environment.root),
+            look=look_of_mails(self._environment.brand, self._environment.root),
             enclosure=None if send.attach == "none" else enclosure,
         )
 

@@ -13,7 +13,7 @@ from milkrun.config.templates.render import render_message, render_unfilled
 from milkrun.config.templates.scope import Scope, fixed_names
 from milkrun.core.errors import MilkrunError
 from milkrun.core.text import count
-from milkrun.delivery.render.brand import look_of
+from milkrun.delivery.render.brand import look_of_mails
 from milkrun.delivery.render.style import as_html, element, paragraph
 from milkrun.state.reports import ReportFile, StoredBrand, StoredMessage, Version
 from milkrun.tasks.context import TaskContext
@@ -44,7 +44,7 @@ def stationery_for(context: TaskContext, report: Report) -> Stationery:
     """It keeps copies of the logo and the attachments."""
     environment, stationery = context.resources.environment, Stationery(None, freeze_attachments(context, report))
     if any(not send.stage for send in report.send):
-        look = look_of(environment.brand, environment.root)
+        look = look_of_mails(environment.brand, environment.root)
         if look.logo:
             context.resources.state.reports.add_logo(look.logo)
         brand = StoredBrand(look.name, environment.brand.color, look.footer, look.logo and look.logo.sha256)
