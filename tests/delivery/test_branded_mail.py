@@ -68,8 +68,7 @@ def branded(project):
 def test_a_large_logo_is_scaled_down_for_the_mail(project, mode, kind):
     branded(project)
     Image.effect_noise((1000, 200), 60).convert(mode).save(project.root / "assets/logo.png", kind)
-    project.run()
-    (mail,) = project.outbox()
+    mail = sent(project, query=CLAIMS)
     assert Image.open(io.BytesIO(pictures(mail)[0])).size == (400, 80) and 'width="200" height="40"' in html(mail)
 
 

@@ -185,7 +185,7 @@
   set par(leading: 0.5em)
   grid(
     columns: (1fr, 80pt), align: (left, right), inset: (top: 6pt), stroke: (top: 0.4pt + rule),
-    words, [Page #counter(page).display() of #counter(page).final().first()],
+    words, [Page #here().page() of #counter(page).final().first()],
   )
 }
 
@@ -202,7 +202,7 @@
       height: section.height * 1pt,
       margin: (x: margin, top: margin, bottom: data.page.foot * 1pt),
       // Without the box, a title that reads from the right would turn the period round.
-      header: context if counter(page).get().first() > 1 {
+      header: context if here().page() > 1 {
         text(size: 7.5pt, fill: faint, box(data.page.running) + " · " + data.subtitle)
       },
       footer: _footer(data.brand.footer),
