@@ -334,3 +334,12 @@ def test_rows_that_left_the_query_after_a_later_run_brought_them_hold_up_no_retr
     replace_rows(p)
     p.cli("retry", "p", *day(1))
     assert ids(smtp, B) == [[1, 2]]
+
+
+def test_sheets_remember_when_others_are_added_and_their_names_change(p, smtp):
+    p.run(*day(1))
+    for number, names in ((2, ["Open", "Large"]), (3, ["Large", "All"])):
+        p.pipeline(pipeline(query=f"sheets: {{{names[0]}: from t order by id, {names[1]}: from t where amount > 10}}"))
+        add(p, number + 1)
+        p.run(*day(number))
+    assert ids(smtp, A) == [[1, 2], [3, 2, 3], [4, 4]]

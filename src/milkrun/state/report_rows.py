@@ -34,9 +34,17 @@ class Feed(NamedTuple):
         return ReportKey(f"{environment}/{self.pipeline}/{run_id}", self.task, self.item)
 
 
+class SheetOrigin(NamedTuple):
+    # Part of its rows' ids. It outlasts a change of the sheet's name.
+    label: str
+    query_digest: str
+
+
 class FeedHistory(NamedTuple):
     signatures: set[str]
     run_ids: set[str]
+    # By name: every sheet that it has had, as it last was.
+    sheets: dict[str, SheetOrigin]
 
 
 class VersionRows(NamedTuple):
@@ -60,7 +68,12 @@ class ReportRows:
         self._environment = environment
 
     def add(
-        self, report: ReportKey, signature: str, rows: Mapping[VersionKey, VersionRows], sent: Container[VersionKey]
+        self,
+        report: ReportKey,
+        signature: str,
+        sheets: Mapping[str, SheetOrigin],
+        rows: Mapping[VersionKey, VersionRows],
+        sent: Container[VersionKey],
     ) -> None:
         """`signature` is that by which a renamed task is known. A `sent` version keeps its rows on record."""
         self._database.execute_many(
@@ -68,9 +81,9 @@ class ReportRows:
             [(*report, *version) for version in rows if version not in sent],
         )
         self._database.execute_many(
-            "INSERT INTO report_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            "INSERT INTO report_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             [
-                (*report, *version, signature, msgspec.json.encode(own.aliases).decode(), "".join(own.ids))
+                (*report, *version, signature, _json(sheets), _json(own.aliases), "".join(own.ids))
                 for version, own in rows.items()
                 if own.ids
             ],
@@ -86,14 +99,15 @@ class ReportRows:
         }
 
     def histories(self, item: str) -> dict[Feed, FeedHistory]:
-        query = "SELECT DISTINCT task, signature, run_key FROM report_rows WHERE item = ?"
+        query = "SELECT DISTINCT task, signature, run_key, sheets FROM report_rows WHERE item = ? ORDER BY run_key"
         found: dict[Feed, FeedHistory] = {}
         for row in self._database.rows(query, item):
             environment, pipeline, run_id = row["run_key"].split("/")
             if environment == self._environment:
-                history = found.setdefault(Feed(pipeline, row["task"], item), FeedHistory(set(), set()))
+                history = found.setdefault(Feed(pipeline, row["task"], item), FeedHistory(set(), set(), {}))
                 history.signatures.add(row["signature"])
                 history.run_ids.add(run_id)
+                history.sheets.update(msgspec.json.decode(row["sheets"], type=dict[str, SheetOrigin]))
         return found
 
     def handed_over(
@@ -131,3 +145,7 @@ class ReportRows:
                 person = key_without_group(key), aliases.get(address, address)
                 hand_overs.append(HandOver(person, channel, diversion_of(detail)))
         yield from ((in_common, hand_overs) for in_common, _, hand_overs in found.values() if hand_overs)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -11,10 +11,11 @@ STEPS: list[Step] = [
         burst_key TEXT NOT NULL,
         version INTEGER NOT NULL,
         signature TEXT NOT NULL,
+        sheets TEXT NOT NULL,
         aliases TEXT NOT NULL,
         row_ids TEXT NOT NULL,
         PRIMARY KEY (run_key, task, item, burst_key, version)
     );
-    CREATE INDEX report_rows_by_item ON report_rows (item, task, signature, run_key);
+    CREATE INDEX report_rows_by_item ON report_rows (item, task, signature, run_key, sheets);
     """
 ]

@@ -1,6 +1,5 @@
 """`only_new`: leaves each recipient the rows that no other run has brought them."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
@@ -10,7 +9,6 @@ from itertools import count
 import pyarrow as pa
 
 from milkrun.config.model.report import Report
-from milkrun.config.pipelines import pipeline_files
 from milkrun.config.templates.scope import scope_of
 from milkrun.core.errors import MilkrunError
 from milkrun.core.period import Period
@@ -20,13 +18,14 @@ from milkrun.delivery.envelope import envelopes_of
 from milkrun.delivery.recipients import disregard_diverted
 from milkrun.delivery.seen_rows import is_same_channel, rows_seen
 from milkrun.state.deliveries import AFTER_APPROVAL, Recipient
-from milkrun.state.report_rows import Feed, FeedHistory, VersionRows
+from milkrun.state.report_rows import Feed, VersionRows
 from milkrun.state.reports import ReportKey, VersionKey, group_key, key_without_group
 from milkrun.tasks.context import TaskContext
 from milkrun.tasks.report.addressing import Addressing, addressed
 from milkrun.tasks.report.build import SheetRows
 from milkrun.tasks.report.covers import Covers
 from milkrun.tasks.report.deliver import send_context
+from milkrun.tasks.report.feeds import digest, feeds_of, sheet_origins
 from milkrun.warehouses.duckdb.dialect import DUCKDB
 from milkrun.warehouses.types import Column
 
@@ -48,7 +47,9 @@ class NewRows:
         # The same query gives other rows in another warehouse, or with other params.
         source = [queries, context.task.queried_warehouse, context.pipeline and context.pipeline.spec.params]
         self._row_key = sorted(report.row_key, key=str.lower)
-        self.signature = hashlib.sha256(to_json([*source, self._row_key]).encode()).hexdigest()[:32]
+        self.signature = digest(*source, self._row_key)
+        feeds = feeds_of(context, Feed.of(self._key), self.signature)
+        self._feeds, self.sheets = list(feeds), sheet_origins(report, feeds)
         # By group.
         self.rows: dict[str, VersionRows] = {}
         # The groups that have all their rows from other runs.
@@ -65,7 +66,7 @@ class NewRows:
             sheets.append(sheet._replace(relation=table))
         kept = {sheet.name: sheet.relation for sheet in sheets if not sheet.view.spec.shared}
         ids = {
-            sheet.name: self._ids(sheet, kept[sheet.name], sheet.name if len(kept) > 1 else "")
+            sheet.name: self._ids(sheet, kept[sheet.name], self.sheets[sheet.name].label)
             for sheet in sheets
             if sheet.name in kept
         }
@@ -109,9 +110,8 @@ class NewRows:
             named = envelopes_of(self._sending, self._channels, key, self._addressing.messages(key))
             offered |= dict.fromkeys(named, VersionRows(own, dict(self._aliases(key))))
         record = self._context.resources.real.state.report_rows
-        feeds = self._feeds()
-        self._take_over(feeds[1:])
-        seen_of = partial(rows_seen, self._sending, self._channels, record, self._key, feeds)
+        self._take_over(self._feeds[1:])
+        seen_of = partial(rows_seen, self._sending, self._channels, record, self._key, self._feeds)
         seen = seen_of(offered)
         groups, lacking = self._served_groups(offered)
         built = self._state.report_rows.of_report(self._key)
@@ -256,26 +256,6 @@ class NewRows:
                     envelopes_of(self._sending, self._channels, key, [addressed(send, it)]) for it in (scope, fixed)
                 )
                 yield own.address_hash, lasting.address_hash
-
-    def _feeds(self) -> list[Feed]:
-        """This task's, and those of tasks that had the same queries and are gone, as after a rename."""
-        own, pipeline = Feed.of(self._key), self._context.pipeline
-        others = self._context.resources.real.state.report_rows.histories(own.item)
-        signatures, run_ids = others.pop(own, FeedHistory(set(), set()))
-        feeds, known = [own], {self.signature, *signatures}
-        # One that has built the same run stood beside this one, and its rows may have been others.
-        others = {feed: its for feed, its in others.items() if its.run_ids.isdisjoint(run_ids)}
-        present = pipeline_files(self._context.resources.environment.root) if others else {}
-
-        def is_gone(feed: Feed) -> bool:
-            if feed.pipeline == own.pipeline:
-                return bool(pipeline and feed.task not in pipeline.tasks)
-            return feed.pipeline not in present
-
-        while former := [feed for feed, its in others.items() if its.signatures & known and is_gone(feed)]:
-            feeds += former
-            known = known.union(*(others.pop(feed).signatures for feed in former))
-        return feeds
 
 
 def _identity(value: str, column: Column) -> str:

@@ -101,7 +101,7 @@ class ReportStore:
         received = self._state.deliveries.received(self._key)
         sent = {(who.burst_key, number) for who, numbers in received.items() for number in numbers}
         rows = {version.key: new_rows.rows[key] for key, version in published.current.items() if key in new_rows.rows}
-        self._state.report_rows.add(self._key, new_rows.signature, rows, sent)
+        self._state.report_rows.add(self._key, new_rows.signature, new_rows.sheets, rows, sent)
 
     def _new_build(self) -> Build:
         sheets, queries, recipients, *_ = self._built
