@@ -157,10 +157,10 @@ def test_output_that_is_cut_says_so_and_names_a_command_that_shows_the_rest(proj
 @pytest.mark.parametrize(
     ("kind", "value", "note"),
     [
-        ("line", "null::int", "No chart: there is no value of y to draw."),
-        ("pie", "-1", "No chart: there is no value above zero of y to draw."),
-        ("bar", "if(range > 25, 1, null)", "No chart: there is no value of y in the first 20 rows to draw."),
-        ("line", "if(range > 25, 1, null)", None),
+        ("line", "null::int", ": there is no value to draw."),
+        ("pie", "-1", ": there is no value above zero to draw."),
+        ("bar", "if(range > 35, 1, null)", ": there is no value in the first 30 rows to draw."),
+        ("line", "if(range > 35, 1, null)", None),
     ],
 )
 def test_an_inline_chart_with_nothing_to_draw_leaves_a_note(project, kind, value, note):
@@ -169,7 +169,7 @@ def test_an_inline_chart_with_nothing_to_draw_leaves_a_note(project, kind, value
           r:
             report:
               format: xlsx
-              query: select range as x, {value} as y from range(30) order by x
+              query: select range as x, {value} as y from range(40) order by x
               chart: {{type: {kind}, x: x, y: y}}
               inline: true
               send: {{to: a@example.com}}

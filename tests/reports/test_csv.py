@@ -97,7 +97,7 @@ def test_an_empty_report_is_skipped_or_says_that_it_is_empty(project):
     assert "no rows" in mail.get_body(["plain"]).get_content() and attached_rows(mail) == []
 
 
-@pytest.mark.parametrize("keys", ["path: '{{ \"../up\" }}'", "path: '{{ \"/tmp\" }}'", "name: '{{ \"../up\" }}'"])
+@pytest.mark.parametrize("keys", ["path: '{{ \"../up\" }}'", "path: '{{ \"/../up\" }}'", "name: '{{ \"../up\" }}'"])
 def test_a_path_never_leaves_its_stage(project, keys):
     report(project, f"query: select 1, {keys}", code=1)
     assert list(project.root.rglob("*.csv")) == []
