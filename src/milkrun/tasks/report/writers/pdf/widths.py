@@ -30,7 +30,7 @@ def is_guessed_well(text: str) -> bool:
 class _Advances(dict[str, float]):
     def __init__(self, weight: str) -> None:
         self._font = ImageFont.truetype(
-            FONT_FOLDER / f"Roboto-{weight}.ttf", _UNITS, layout_engine=ImageFont.Layout.BASIC
+            str(FONT_FOLDER / f"Roboto-{weight}.ttf"), _UNITS, layout_engine=ImageFont.Layout.BASIC
         )
 
     def __missing__(self, character: str) -> float:
