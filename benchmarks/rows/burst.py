@@ -1,17 +1,15 @@
 """A workbook for each of 1,000 recipients over SMTP, against a loop of query, pandas and smtplib."""
 
 import io
-import socket
 from collections.abc import Iterator
 from email import message_from_bytes
 from pathlib import Path
-from typing import Any
 
 import duckdb
-from aiosmtpd.controller import Controller
 from python_calamine import load_workbook
 
 from benchmarks.comparison import Comparison, Side, milkrun
+from benchmarks.inbox import Inbox, open_inbox
 from benchmarks.workspace import installed, tpch, write_files
 
 SETTINGS = "channels: {email: {type: smtp, host: 127.0.0.1, port: PORT, tls: none, from: milkrun@example.com}}"
@@ -39,24 +37,14 @@ with smtplib.SMTP("127.0.0.1", PORT) as server:
 """
 
 
-class _Inbox:
-    def __init__(self) -> None:
-        self.latest: dict[tuple[str, str], bytes] = {}
-
-    async def handle_DATA(self, server: Any, session: Any, envelope: Any) -> str:
-        self.latest[envelope.mail_from, envelope.rcpt_tos[0]] = envelope.content
-        return "250 OK"
-
-    def cells_from(self, sender: str) -> dict[str, int]:
-        return {to: _digest(content) for (origin, to), content in self.latest.items() if origin == sender}
-
-
 def compare(folder: Path) -> Iterator[Comparison]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    with open_inbox() as inbox:
+        yield from _compare(folder, inbox)
+
+
+def _compare(folder: Path, inbox: Inbox) -> Iterator[Comparison]:
     files = {"milkrun.yml": SETTINGS, "pipelines/burst.yml": PIPELINE, "loop.py": LOOP}
-    write_files(folder, {name: text.replace("PORT", str(port)) for name, text in files.items()})
+    write_files(folder, {name: text.replace("PORT", str(inbox.port)) for name, text in files.items()})
     with duckdb.connect(folder / "warehouse.duckdb") as connection:
         orders = connection.read_parquet(str(tpch("orders")))
         orders.select("row_number() over () % 1000 as partner, *").limit(500_000).create("facts")
@@ -64,20 +52,12 @@ def compare(folder: Path) -> Iterator[Comparison]:
             "create table partners as select range as partner, range || '@example.com' as email from range(1000)"
         )
     python = installed("pandas", "pandas", "xlsxwriter", f"duckdb=={duckdb.__version__}") / "python"
-    inbox = _Inbox()
-    server = Controller(inbox, "127.0.0.1", port, server_hostname="localhost")
-    server.start()
-    try:
-        yield Comparison(
-            "Burst to 1,000 recipients, 500 × 10 each, XLSX over SMTP",
-            milkrun(
-                folder, "run", "burst", result=lambda: inbox.cells_from("milkrun@example.com"), outputs=["reports"]
-            ),
-            Side("a pandas loop", [python, "loop.py"], folder, lambda: inbox.cells_from("loop@example.com"), []),
-            speedup=10,
-        )
-    finally:
-        server.stop()
+    yield Comparison(
+        "Burst to 1,000 recipients, 500 × 10 each, XLSX over SMTP",
+        milkrun(folder, "run", "burst", result=lambda: inbox.digests("milkrun", _digest), outputs=["reports"]),
+        Side("a pandas loop", [python, "loop.py"], folder, lambda: inbox.digests("loop", _digest), []),
+        speedup=10,
+    )
 
 
 def _digest(mail: bytes) -> int:

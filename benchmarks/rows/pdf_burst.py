@@ -5,19 +5,17 @@ Each statement has the logo, a title, 60 rows under a repeated header, a total, 
 
 import io
 import re
-import socket
 from collections.abc import Iterator
 from email import message_from_bytes
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import duckdb
-from aiosmtpd.controller import Controller
 from PIL import Image, ImageDraw, ImageFont
 from pypdf import PdfReader
 
 from benchmarks.comparison import Comparison, Side, milkrun
+from benchmarks.inbox import Inbox, open_inbox
 from benchmarks.workspace import installed, tpch, write_files
 
 STATEMENTS, ROWS = 1000, 60
@@ -121,42 +119,25 @@ def statement(title, headings, rows, total):
 _VALUE = re.compile(r"Partner\d+\.|Customer#\d{9}|Clerk#\d{9}|\d{1,3}(?:,\d{3})*\.\d\d")
 
 
-class _Inbox:
-    def __init__(self) -> None:
-        self.latest: dict[tuple[str, str], bytes] = {}
-
-    async def handle_DATA(self, server: Any, session: Any, envelope: Any) -> str:
-        self.latest[envelope.mail_from, envelope.rcpt_tos[0]] = envelope.content
-        return "250 OK"
-
-    def values_from(self, sender: str) -> dict[str, int]:
-        mails = self.latest.items()
-        return {to: _digest(content) for (origin, to), content in mails if origin == f"{sender}@example.com"}
-
-
 def compare(folder: Path) -> Iterator[Comparison]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    with open_inbox() as inbox:
+        yield from _compare(folder, inbox)
+
+
+def _compare(folder: Path, inbox: Inbox) -> Iterator[Comparison]:
     files = {"milkrun.yml": SETTINGS, "pipelines/burst.yml": PIPELINE, "loop.py": LOOP}
-    write_files(folder, {name: text.replace("PORT", str(port)) for name, text in files.items()})
+    write_files(folder, {name: text.replace("PORT", str(inbox.port)) for name, text in files.items()})
     write_files(folder, {"with_reportlab.py": REPORTLAB, "with_weasyprint.py": WEASYPRINT})
     _prepare(folder)
     python = installed("pdf", "reportlab[accel]", "weasyprint", f"duckdb=={duckdb.__version__}") / "python"
-    inbox = _Inbox()
-    server = Controller(inbox, "127.0.0.1", port, server_hostname="localhost")
-    server.start()
-    try:
-        for peer, speedup in (("ReportLab", 2), ("WeasyPrint", 10)):
-            command = [python, "loop.py", peer.lower()]
-            yield Comparison(
-                f"Burst of {STATEMENTS:,} PDF statements, {ROWS} × 6 each, over SMTP",
-                milkrun(folder, "run", "burst", result=partial(inbox.values_from, "milkrun"), outputs=["reports"]),
-                Side(f"a {peer} loop", command, folder, partial(inbox.values_from, peer.lower()), []),
-                speedup,
-            )
-    finally:
-        server.stop()
+    for peer, speedup in (("ReportLab", 2), ("WeasyPrint", 10)):
+        command = [python, "loop.py", peer.lower()]
+        yield Comparison(
+            f"Burst of {STATEMENTS:,} PDF statements, {ROWS} × 6 each, over SMTP",
+            milkrun(folder, "run", "burst", result=partial(inbox.digests, "milkrun", _digest), outputs=["reports"]),
+            Side(f"a {peer} loop", command, folder, partial(inbox.digests, peer.lower(), _digest), []),
+            speedup,
+        )
 
 
 def _prepare(folder: Path) -> None:

@@ -45,7 +45,7 @@ class OnlyNewTeam(Team):
         self.ledger = RowLedger()
         self._write("create table closed (id bigint)")
         # By address and week: the rows of a mail that was to go and did not.
-        self.owed = {}
+        self.unsent = {}
 
     def close_rows(self, week):
         """They leave the query, as cases do that have been settled."""
@@ -55,14 +55,14 @@ class OnlyNewTeam(Team):
         ending = super()._command(week, *words)
         if "--no-send" in words or (words[0] == "backfill" and "--send" not in words):
             # That gives up rows that have left the query. Those of a mail that is still due are noted again below.
-            self.owed.clear()
+            self.unsent.clear()
         weeks = {run["run_key"]: run["period_start"] for run in self._records("history")}
         for each in self._records("deliveries"):
             key = each["address"], weeks[each["run_key"]]
             if each["status"] in ("failed", "pending"):
-                self.owed[key] = self.owed.get(key, set()) | self._ids_in(each)
+                self.unsent[key] = self.unsent.get(key, set()) | self._ids_in(each)
             elif each["status"] == "withheld":
-                self.owed.pop(key, None)
+                self.unsent.pop(key, None)
         return ending
 
     def _ids_in(self, delivery):
@@ -117,11 +117,11 @@ class OnlyNewTeam(Team):
             self.send(each, "unknown")
         for each in sorted(self.statuses):  # What is still stored for them has been overtaken.
             self.send(each, None)
-        for address, each in list(self.owed):
-            if not self.owed.get((address, each), set()) <= self.ledger.seen[address]:
+        for address, each in list(self.unsent):
+            if not self.unsent.get((address, each), set()) <= self.ledger.seen[address]:
                 self.run(each)  # It takes over what was built under a former name.
                 self.send(each, address)
         for address in FOUNDERS:
-            owed = ids.union(*(rows for (whose, _), rows in self.owed.items() if whose == address))
-            lacking = sorted(owed - self.ledger.seen[address])
+            unsent = ids.union(*(rows for (whose, _), rows in self.unsent.items() if whose == address))
+            lacking = sorted(unsent - self.ledger.seen[address])
             expect(not lacking, "no row is lost", f"{address} lacks {lacking}")

@@ -6,9 +6,8 @@ import click
 from msgspec.structs import asdict
 
 from milkrun.cli.command import FAILED, Call, command
-from milkrun.cli.records import _date as _of_date
-from milkrun.cli.records import _limit, _say_if_cut, _shown_time
-from milkrun.cli.run import _at, _date, _end, _params, _pipeline, _start
+from milkrun.cli.records import _date, _limit, _say_if_cut, _shown_time
+from milkrun.cli.run import names_a_run
 from milkrun.cli.summary import print_send_summary
 from milkrun.cli.tables import harmless, print_table
 from milkrun.state.approvals import Approval
@@ -20,12 +19,7 @@ _request = click.option(
 
 
 @command()
-@_pipeline
-@_date
-@_at
-@_start
-@_end
-@_params
+@names_a_run
 @_tasks
 @_request
 def approve(call: Call, pipeline: str, **which: Any) -> int:
@@ -40,12 +34,7 @@ def approve(call: Call, pipeline: str, **which: Any) -> int:
 
 
 @command()
-@_pipeline
-@_date
-@_at
-@_start
-@_end
-@_params
+@names_a_run
 @_tasks
 @_request
 @click.option("--reason", metavar="TEXT", required=True, help="Why. It goes on record, and to the owner.")
@@ -62,7 +51,7 @@ def reject(call: Call, pipeline: str, **which: Any) -> None:
 
 @command()
 @click.argument("pipeline", required=False)
-@_of_date
+@_date
 @_limit
 def approvals(call: Call, pipeline: str | None, date: str | None, limit: int) -> None:
     """List the requests for approval of PIPELINE, or of any, with who answered and when. The latest run comes first."""

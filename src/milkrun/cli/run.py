@@ -1,5 +1,6 @@
 """run, retry, backfill and preview."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -30,6 +31,13 @@ _params = click.option(
     callback=_pairs,
     help="The separate run with this value. May be repeated.",
 )
+
+
+def names_a_run(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The argument and the options by which a command is told its run."""
+    return _pipeline(_date(_at(_start(_end(_params(function))))))
+
+
 _resend = click.option(
     "--resend",
     metavar="WHO",
@@ -103,12 +111,7 @@ def run(
 
 
 @command()
-@_pipeline
-@_date
-@_at
-@_start
-@_end
-@_params
+@names_a_run
 @click.option(
     "--send/--no-send", default=None, help="Send the reports, or withhold them. Default: as the failed attempt did."
 )
@@ -166,12 +169,7 @@ def backfill(call: Call, pipeline: str, first: str | None, last: str | None, **w
 
 
 @command()
-@_pipeline
-@_date
-@_at
-@_start
-@_end
-@_params
+@names_a_run
 def preview(call: Call, pipeline: str, **which: Any) -> int:
     """Build PIPELINE's reports and mails into preview/, and list every address.
 

@@ -5,17 +5,12 @@ from typing import Any
 import click
 
 from milkrun.cli.command import FAILED, Call, command
-from milkrun.cli.run import _at, _date, _end, _params, _pipeline, _start
+from milkrun.cli.run import names_a_run
 from milkrun.cli.summary import print_send_summary
 
 
 @command()
-@_pipeline
-@_date
-@_at
-@_start
-@_end
-@_params
+@names_a_run
 @click.option(
     "--task", "tasks", metavar="NAME", multiple=True, help="Only this report, even if it is suspended. May be repeated."
 )

@@ -43,7 +43,7 @@ def audience_of_run(
     for name in sorted(sending_reports(pipeline) & set(tasks or pipeline.tasks)):
         task, rows = pipeline.tasks[name], {("", "")}
         assert task.report
-        if task.report.burst or task.for_each is not None or any(it.address_queries for it in task.report.send):
+        if task.report.burst or task.for_each is not None or task.report.address_queries:
             latest = state.views.latest_with_deliveries(pipeline.name, name)
             known = [each for each in own if each.task == name]
             known = known or [each for each in (state.deliveries.of_run(latest) if latest else ()) if each.task == name]

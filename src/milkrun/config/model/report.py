@@ -154,6 +154,10 @@ class Report(Presentation, kw_only=True):
         return ["xlsm" if name == "xlsx" and has_macros else name for name in self.format]
 
     @property
+    def address_queries(self) -> set[str]:
+        return {query for send in self.send for query in send.address_queries}
+
+    @property
     def row_key(self) -> list[str]:
         return self.only_new.key if isinstance(self.only_new, OnlyNew) else []
 

@@ -109,7 +109,7 @@ def _routes(
     stem = (report.name or name).removesuffix(extension)
     could_be_named_so = _could_be(stem, dated["file"].removesuffix(extension), "(_.*)?")
     is_driven = task.for_each_query is not None
-    needs_a_run = report.only_new or report.values or any(send.address_queries for send in report.send)
+    needs_a_run = report.only_new or report.values or report.address_queries
     if report.burst or is_driven or report.native or needs_a_run:
         if not could_be_named_so:
             return

@@ -39,7 +39,7 @@ class Addressing:
         self.members: dict[str, set[Recipient]] = {}
 
     def read(self, warehouse: Warehouse, recipients: Recipients | None, scratch: Path) -> None:
-        for source in {query for send in self._report.send for query in send.address_queries}:
+        for source in self._report.address_queries:
             self._found[source] = _addresses(warehouse, self._context.query(source, warehouse), recipients, scratch)
 
     def messages(self, key: str) -> list[StoredMessage]:

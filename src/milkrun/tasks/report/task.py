@@ -101,7 +101,7 @@ def _build(
         return
     with context.scratch() as scratch:
         build = partial(_query, context, report, layout.name, channels, scratch)
-        if report.files and not (report.burst or report.values or any(send.address_queries for send in report.send)):
+        if report.files and not (report.burst or report.values or report.address_queries):
             built = build(None)
         else:
             with context.warehouse(only_reads=True) as warehouse:
